@@ -1,0 +1,1 @@
+"""Replays a task from the chain and IPFS alone."""

@@ -1,0 +1,1 @@
+"""Put and get by CID: verified, bounded and sealed."""

@@ -1,0 +1,1 @@
+"""A group's synchronous step, and the committee's check of it."""

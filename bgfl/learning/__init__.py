@@ -1,0 +1,1 @@
+"""Reading data, and building, training and exporting PyTorch models."""

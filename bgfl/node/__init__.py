@@ -1,0 +1,1 @@
+"""The daemon that a site runs."""

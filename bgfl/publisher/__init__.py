@@ -1,0 +1,1 @@
+"""Publishes a task, groups its nodes and exports the result."""

@@ -1,0 +1,1 @@
+"""A local consortium of real processes."""
