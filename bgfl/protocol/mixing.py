@@ -26,7 +26,7 @@ def mixing_weight(weight: int, live_weight: int, live_groups: int, staleness: in
     fair_count = -(-total // live_groups)
     pace = min(MAX_PACE, ONE * fair_count // own)
     excess = max(0, staleness - (live_groups - 1))
-    return min(ONE, share * pace * live_groups // (ONE * (live_groups + excess)))
+    return min(ONE, share * pace * (2 * live_groups + excess) // (2 * ONE * (live_groups + excess)))
 
 
 def member_weight(rule: CreditRule, rows: int, credit: int) -> int:

@@ -1,0 +1,101 @@
+"""Selecting nodes by contribution (Eq. 1), and clustering them into groups (Eq. 2)."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bgfl.protocol.merging import ONE
+from bgfl.protocol.settings import GroupSettings
+from bgfl.protocol.tensors import Array
+
+ROWS_CAP = 3
+NODES_PER_GROUP = 4
+_COMPUTE_PULL = 0.5
+"""How far apart the weakest and the strongest node stand, as a share of the nodes' spread in space."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What a node says of itself when it joins: MFLOPS, milliseconds and metres."""
+
+    rows: int
+    compute: int
+    latency: int
+    x: int
+    y: int
+
+
+def median_rows(claims: Sequence[Claim]) -> int:
+    """The upper median, so that the larger of two honest sites is not capped."""
+    return statistics.median_high(claim.rows for claim in claims)
+
+
+def contributions(claims: Mapping[str, Claim]) -> dict[str, float]:
+    """Eq. 1, on capped rows and with compute scaled to the largest."""
+    cap = ROWS_CAP * median_rows(list(claims.values()))
+    total = sum(min(claim.rows, cap) for claim in claims.values())
+    most = max(claim.compute for claim in claims.values()) or 1
+    return {node: math.log(min(claim.rows, cap) / total) + claim.compute / most for node, claim in claims.items()}
+
+
+def select(claims: Mapping[str, Claim], most: int, least_compute: int) -> list[str]:
+    """The best by contribution. If they lack the compute, the strongest left out replace the weakest taken."""
+    worth = contributions(claims)
+    ranked = sorted(claims, key=lambda node: (-worth[node], claims[node].x, claims[node].y, node))
+    taken = ranked[:most]
+    for spare in sorted(ranked[most:], key=lambda node: -claims[node].compute):
+        weakest = min(taken, key=lambda node: claims[node].compute)
+        enough = sum(claims[node].compute for node in taken) >= least_compute
+        if enough or claims[spare].compute <= claims[weakest].compute:
+            break
+        taken[taken.index(weakest)] = spare
+    return taken
+
+
+def first_credits(claims: Mapping[str, Claim]) -> dict[str, int]:
+    """Between 0.4 and 0.6 in order of contribution. Rows weigh on their own, so credit must not count them again."""
+    worth = contributions(claims)
+    mean = statistics.fmean(worth.values())
+    return {node: round(ONE * (0.5 + 0.1 * math.tanh(value - mean))) for node, value in worth.items()}
+
+
+def cluster(claims: Mapping[str, Claim], settings: GroupSettings, seed: int) -> list[list[str]]:
+    nodes, points = list(claims), _points(list(claims.values()))
+    if settings.method == "dbscan":
+        labels = _dbscan(points, settings.radius)
+    else:
+        labels = _kmeans(points, min(len(nodes), settings.count or max(1, len(nodes) // NODES_PER_GROUP)), seed)
+    groups: dict[int, list[str]] = {}
+    for node, label in zip(nodes, labels.tolist(), strict=True):
+        groups.setdefault(label, []).append(node)
+    return list(groups.values())
+
+
+def _points(claims: Sequence[Claim]) -> Array:
+    places = np.array([(claim.x, claim.y) for claim in claims], dtype=float)
+    compute = np.array([[claim.compute] for claim in claims], dtype=float)
+    spread = np.ptp(places, axis=0).max() or 1
+    return np.hstack([(places - places.mean(axis=0)) / spread, _COMPUTE_PULL * compute / (compute.max() or 1)])
+
+
+def _kmeans(points: Array, count: int, seed: int) -> Array:
+    if count == 1 or len(np.unique(points, axis=0)) < count:
+        return np.arange(len(points)) % count
+    from sklearn.cluster import KMeans  # a second to import
+
+    return np.asarray(KMeans(count, n_init=10, random_state=seed).fit_predict(points))
+
+
+def _dbscan(points: Array, radius: float) -> Array:
+    """Outliers join the group of the nearest node that has one."""
+    from sklearn.cluster import DBSCAN
+    from sklearn.metrics import pairwise_distances_argmin
+
+    labels = np.asarray(DBSCAN(eps=radius, min_samples=2).fit_predict(points))
+    placed = labels >= 0
+    if placed.any() and not placed.all():
+        labels[~placed] = labels[placed][pairwise_distances_argmin(points[~placed], points[placed])]
+    return labels

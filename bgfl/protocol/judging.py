@@ -1,0 +1,61 @@
+"""The rulings on one step's updates: first their form, then the screening of those that are left."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.ledger import Update
+from bgfl.protocol.merging import ONE
+from bgfl.protocol.mixing import member_weight
+from bgfl.protocol.screening import Candidate, Measure, screen
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.tensors import Manifest, Tensors
+from bgfl.protocol.turn import Turn
+from bgfl.protocol.verdicts import Ruling, Verdict
+
+_MAX_DECAY_LAG = 1000
+
+
+def judge(
+    settings: TaskSettings,
+    manifest: Manifest,
+    turn: Turn,
+    updates: Sequence[Update],
+    authors: Mapping[str, int],
+    load: Callable[[int], Tensors],
+    measure: Measure,
+) -> dict[int, Ruling]:
+    """`authors` gives the seat that first sent each recent digest. `load` refuses an update of the wrong form."""
+    twins = Counter(update.stamp.message.digest for update in updates if update.seat != turn.leader)
+    rulings, candidates = {}, []
+    for update in updates:
+        seat, stamp = update.seat, update.stamp.message
+        try:
+            change = load(seat)
+        except ProtocolError as error:
+            rulings[seat] = Ruling(verdict=Verdict.HARMFUL, reason=str(error), weight=0)
+            continue
+        # Only the leader sees this step's updates, so where it has a twin, the copy is its own.
+        copied = authors.get(stamp.digest, seat) != seat or twins[stamp.digest] > (seat != turn.leader)
+        if _is_empty(manifest, change):
+            rulings[seat] = Ruling(verdict=Verdict.NEUTRAL, reason="changes nothing", weight=0)
+        elif copied and settings.screens:
+            rulings[seat] = Ruling(verdict=Verdict.NEUTRAL, reason="is a copy of another update", weight=0)
+        else:
+            member = turn.members[seat]
+            weight = member_weight(settings.credit_rule, member.rows, member.credit)
+            lag = turn.base - stamp.place.base
+            candidates.append(Candidate(seat, discounted(weight, settings.step.decay, lag), member.credit))
+    if settings.screens and candidates:
+        return rulings | screen(candidates, turn.others_weight, measure)
+    return rulings | {kept.seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=kept.weight) for kept in candidates}
+
+
+def discounted(weight: int, decay: float, lag: int) -> int:
+    """weight × q^lag, in integers so that it replays."""
+    lag = min(lag, _MAX_DECAY_LAG)
+    return max(1, int(weight * round(decay * ONE) ** lag // ONE**lag))
+
+
+def _is_empty(manifest: Manifest, change: Tensors) -> bool:
+    return not any(change[name].any() for name, spec in manifest.moving.items() if spec.role == "parameter")

@@ -1,0 +1,89 @@
+"""A group's ledger: one record on IPFS for each submission, linked to the one before and anchored on chain."""
+
+import struct
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.messages import Cid, Count, Scope, SignedStamp
+from bgfl.protocol.mixing import MAX_MARK
+from bgfl.protocol.screening import Reading
+from bgfl.protocol.turn import Turn
+from bgfl.protocol.verdicts import Ruling, Verdict
+
+_JUDGEMENT = struct.Struct(">HBBB")
+ABSENT = 0
+
+
+class Update(Record):
+    stamp: SignedStamp
+    cid: Cid
+
+    @property
+    def seat(self) -> int:
+        return self.stamp.message.seat
+
+
+class Entry(Record):
+    update: Update
+    ruling: Ruling
+    mark: int = Field(ge=0, le=MAX_MARK)
+
+
+class Step(Record):
+    head: Count
+    """The version on top of which the updates were judged."""
+    entries: tuple[Entry, ...]
+    readings: tuple[Reading, ...]
+
+    @property
+    def weights(self) -> dict[int, int]:
+        return {entry.update.seat: entry.ruling.weight for entry in self.entries if entry.ruling.weight}
+
+
+class LedgerRecord(Record):
+    format: Literal[1] = 1
+    scope: Scope
+    group: Count
+    turn: Count
+    previous: Cid | None
+    steps: tuple[Step, ...]
+    void_appeals: tuple[Count, ...] = ()
+    """Seats whose appeal named nothing that the leader could fetch and judge."""
+    whole_readings: tuple[Reading, ...] = ()
+    """Under light verification, the screening of the group's result as if it were one update."""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for step in self.steps for entry in step.entries]
+
+    def judgements(self, turn: Turn) -> "list[Judgement]":
+        """Each member's gravest verdict, with the mark and lag of its last update."""
+        judged = {seat: Judgement(seat, ABSENT, 0, 0) for seat in sorted(turn.members)}
+        for entry in self.entries:
+            seat, lag = entry.update.seat, turn.number - entry.update.stamp.message.place.turn
+            judged[seat] = Judgement(seat, max(judged[seat].verdict, entry.ruling.verdict), entry.mark, lag)
+        return list(judged.values())
+
+
+class Judgement(NamedTuple):
+    """What the chain learns of one member from one submission."""
+
+    seat: int
+    verdict: int
+    mark: int
+    lag: int
+
+    @property
+    def word(self) -> str:
+        return "absent" if self.verdict == ABSENT else Verdict(self.verdict).name.lower()
+
+
+def pack_judgements(judgements: Iterable[Judgement]) -> bytes:
+    return b"".join(_JUDGEMENT.pack(*judgement) for judgement in judgements)
+
+
+def unpack_judgements(data: bytes) -> list[Judgement]:
+    return [Judgement(*fields) for fields in _JUDGEMENT.iter_unpack(data)]

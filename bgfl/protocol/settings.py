@@ -1,0 +1,136 @@
+"""A task's settings, as users write them in a task file or with `--set`."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, TrainingSettings
+from bgfl.protocol.mixing import CreditRule
+
+Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
+Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
+_WEEK = 7 * 24 * 3600
+
+
+class SelectionSettings(Record):
+    compute: float = Field(0, ge=0, le=1e12, description="F: the least total compute, in GFLOPS.")
+    latency: float = Field(60, gt=0, le=3600, description="C: the most seconds that a node may take to reach the chain.")
+    reputation: float = Field(0, ge=0, le=1, description="R: the least reputation. A newcomer has 0.5.")
+    min_nodes: int = Field(2, ge=1, le=65_535, description="With fewer eligible nodes the task fails.")
+    max_nodes: int = Field(65_535, ge=1, le=65_535, description="Take this many at most, by contribution.")
+    window: int = Field(120, ge=1, le=_WEEK, description="Seconds to join. It ends early once all have answered.")
+
+
+class GroupSettings(Record):
+    method: Literal["kmeans", "dbscan"] = Field("kmeans", description="Clusters nodes by position and compute.")
+    count: int | None = Field(None, ge=1, description="K-means groups; by default one for every four nodes.")
+    radius: float = Field(0.3, gt=0, description="DBSCAN's neighbourhood, as a share of the nodes' spread.")
+
+
+class StepSettings(Record):
+    count: int = Field(1, ge=1, le=100, description="Synchronous steps in each submission.")
+    quorum: float = Field(0.6, ge=0, le=1, description="The share of members after which the grace begins.")
+    grace: float = Field(5, ge=0, description="Seconds to wait after the quorum, or as long as it took if longer.")
+    deadline: int = Field(600, ge=1, le=_WEEK, description="Seconds after which a step closes in any case.")
+    silence: float = Field(5, gt=0, description="Seconds without contact after which a node is taken to be down.")
+    decay: float = Field(0.95, gt=0, le=1, description="q: a late update counts q times less for each version of lag.")
+
+
+class VoteSettings(Record):
+    deadline: int = Field(120, ge=1, le=_WEEK, description="Seconds for the committee, and then for everyone, to vote.")
+    fetch: float = Field(5, gt=0, description="Seconds to fetch from IPFS, beyond one for each MiB of the model.")
+
+
+class StopSettings(Record):
+    rounds: int = Field(30, ge=1, le=1_000_000, description="A round is as many submissions as there are groups.")
+    target: float | None = Field(None, description="Stop once the validation score is this good.")
+    patience: int = Field(0, ge=0, le=1_000_000, description="Stop after this many rounds with no gain; 0 is off.")
+    time_limit: int = Field(0, ge=0, le=52 * _WEEK, description="Stop after this many seconds; 0 is off.")
+
+
+class TaskSettings(Record):
+    name: str = Field("task", min_length=1, max_length=100, description="Shown in lists.")
+    description: str = Field("", max_length=500, description="Shown to every member of the consortium.")
+    dataset: str = Field("default", min_length=1, max_length=100, description="The name under which sites hold it.")
+    validation: str | None = Field(None, description="The publisher's validation rows. Every participant reads them.")
+    metric: Metric | None = Field(None, description="Picks the best version; by default it suits the data.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the groups and the shuffling.")
+    strategy: Strategy = Field("bgfl", description="How a group combines its updates.")
+    credit: CreditRule | None = Field(None, description="How credit moves; by default 'verdicts' under bgfl.")
+    screening: bool | None = Field(None, description="Judge updates on the validation rows; by default under bgfl.")
+    verify: Literal["full", "light"] = Field("full", description="Whether voters check each update or the result.")
+    leader_trains: bool = Field(True, description="The paper's leaders only aggregate.")
+    auditors: tuple[Address, ...] = Field((), description="Admitted accounts that also get the task's key.")
+    data: DataSettings = Field(default_factory=DataSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+    selection: SelectionSettings = Field(default_factory=SelectionSettings)
+    groups: GroupSettings = Field(default_factory=GroupSettings)
+    step: StepSettings = Field(default_factory=StepSettings)
+    vote: VoteSettings = Field(default_factory=VoteSettings)
+    stop: StopSettings = Field(default_factory=StopSettings)
+
+    @model_validator(mode="after")
+    def _check_selection(self) -> Self:
+        if self.selection.max_nodes < self.selection.min_nodes:
+            raise ValueError("selection.max_nodes is less than selection.min_nodes")
+        return self
+
+    @property
+    def credit_rule(self) -> CreditRule:
+        return self.credit or ("verdicts" if self.strategy == "bgfl" else "none")
+
+    @property
+    def screens(self) -> bool:
+        return self.strategy == "bgfl" if self.screening is None else self.screening
+
+    def changed(self, changes: Mapping[str, Any], source: str = "--set") -> "TaskSettings":
+        """A copy with some settings, named like `training.epochs`, replaced."""
+        values = self.model_dump(exclude_unset=True)
+        for name, value in changes.items():
+            *sections, key = name.split(".")
+            table = values
+            for section in sections:
+                if not isinstance(table.get(section), dict):
+                    table[section] = {}
+                table = table[section]
+            table[key] = value
+        return TaskSettings.from_user(values, source)
+
+
+_PATH_SETTINGS = (("validation",), ("model", "file"), ("model", "start_from"))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not UTF-8 TOML: {error}") from None
+
+
+def read_task_file(path: Path) -> TaskSettings:
+    """Files that it names are found beside it."""
+    values = read_toml(path)
+    for *sections, key in _PATH_SETTINGS:
+        table = values.get(sections[0]) if sections else values
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            table[key] = str(path.parent / table[key])
+    return TaskSettings.from_user(values, str(path))
+
+
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is TOML or else a bare word."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not name:
+        raise InputError(f"--set takes KEY=VALUE, such as training.epochs=3, not '{text}'")
+    try:
+        return name, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, value

@@ -1,0 +1,65 @@
+"""What a publisher makes public about a task: its label on the chain and its specification on IPFS."""
+
+import hashlib
+import math
+from typing import Literal
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
+from bgfl.protocol.messages import Cid
+from bgfl.protocol.schema import Blueprint, Schema
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.tensors import Manifest
+
+MAX_SCORE = 2**55 - 1
+"""As a target, it is never reached."""
+
+
+class Label(Record):
+    """Enough to list a task and read its scores from the chain alone."""
+
+    format: Literal[1] = 1
+    name: str
+    description: str
+    dataset: str
+    metric: Metric
+    decimals: int = Field(ge=-300, le=300)
+
+    def to_chain(self, value: float) -> int:
+        """On chain a score is an integer, and higher is better."""
+        scaled = value * self._factor
+        return round(max(-MAX_SCORE, min(MAX_SCORE - 1, scaled))) if math.isfinite(scaled) else -MAX_SCORE
+
+    def from_chain(self, score: int) -> float:
+        return score / self._factor
+
+    @property
+    def _factor(self) -> float:
+        return (-1 if self.metric in LOWER_IS_BETTER else 1) * 10.0**self.decimals
+
+
+class Specification(Record):
+    """Readable by the whole consortium, since a node needs it to decide whether to join."""
+
+    format: Literal[1] = 1
+    settings: TaskSettings
+    data_schema: Schema
+    manifest: Manifest
+    frozen: Cid | None
+    code: str | None
+    keys: dict[str, str]
+    """The task's key, sealed to the publisher and to each auditor, by address."""
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return Blueprint(data_schema=self.data_schema, model=self.settings.model, training=self.settings.training)
+
+    @property
+    def code_bytes(self) -> bytes | None:
+        return None if self.code is None else self.code.encode()
+
+    @property
+    def code_digest(self) -> str | None:
+        return None if self.code is None else hashlib.sha256(self.code.encode()).hexdigest()

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.30;
+
+import {Ending, Model, Rules, Seat, State} from "./Types.sol";
+
+/// What the three contracts ask of each other.
+
+interface IConsortium {
+    function isNode(address account) external view returns (bool);
+    function isPublisher(address account) external view returns (bool);
+    function isReachable(address account) external view returns (bool);
+    function reputationOf(address account) external view returns (uint256);
+    function noteSeat(address account, uint32 task, uint16 seat) external;
+}
+
+interface ITaskRelease {
+    function conclude(uint32 task, State state, Ending ending) external;
+}
+
+interface IGlobalAggregation {
+    function prepare(uint32 task, Rules calldata rules, Model calldata initial) external;
+    function addGroup(uint32 task, int32 x, int32 y) external returns (uint16 group);
+    function addSeat(uint32 task, Seat calldata seat) external;
+    function start(uint32 task) external;
+    function halt(uint32 task) external;
+    function earnedCredit(uint32 task, uint16 seat) external view returns (uint256);
+}
