@@ -1,0 +1,85 @@
+"""Where a model came from, and the page that tells its users."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.schema import Blueprint, Column
+
+
+class Contributor(Record):
+    """`credit` is between 0 and 1."""
+
+    address: str
+    rows: int
+    credit: float
+
+
+class Provenance(Record):
+    """`transaction` is the one that made this version; the metrics map names to values."""
+
+    task: int
+    name: str
+    version: int
+    cid: str
+    digest: str
+    transaction: str
+    chain_id: int
+    contract: str
+    validation: dict[str, float] = Field(default_factory=dict)
+    test: dict[str, float] = Field(default_factory=dict)
+    contributors: tuple[Contributor, ...] = ()
+
+
+def model_card(blueprint: Blueprint, origin: Provenance) -> str:
+    schema = blueprint.data_schema
+    target = _plain(schema.data.target or "y")
+    purpose = f"as one of: {', '.join(map(_plain, schema.classes))}" if schema.classes else "as a quantity"
+    facts = {
+        "Task": origin.task,
+        "Version": origin.version,
+        "CID": origin.cid,
+        "Digest": origin.digest,
+        "Transaction": origin.transaction,
+        "Chain": origin.chain_id,
+        "Contract": origin.contract,
+    }
+    metrics = [
+        (name, *(f"{scores[name]:.4f}" if name in scores else "" for scores in (origin.validation, origin.test)))
+        for name in origin.validation | origin.test
+    ]
+    contributors = [(node.address, f"{node.rows:,}", f"{node.credit:.3f}") for node in origin.contributors]
+    inputs = [(column.name, _treatment(column)) for column in schema.columns]
+    sections = [
+        f"# {_plain(origin.name)}",
+        f"Predicts {target} {purpose}. To use it, run `bgfl predict` with this folder and a data file.",
+        "## Scores",
+        _table(("Metric", "Validation", "Test"), metrics),
+        "This version was chosen by its validation score, which therefore flatters it.",
+        "## Inputs",
+        _table(("Column", "Treatment"), inputs) if inputs else f"An array `x` of examples shaped {schema.input_shape}.",
+        "`model.json` holds the exact preprocessing and the training settings.",
+        "## Contributors",
+        _table(("Node", "Rows", "Credit"), contributors),
+        "## On the chain",
+        _table(("Item", "Value"), facts.items()),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _treatment(column: Column) -> str:
+    if column.kind == "category":
+        return f"one of {', '.join(column.categories)}, or other"
+    return f"number, less {column.mean:.6g}, divided by {column.scale:.6g}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_plain(str(cell)) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    """Users' text, with nothing left that Markdown would act on."""
+    return re.sub(r"([\\`*\[\]<>|&~]|\b_|_\b)", r"\\\1", " ".join(text.split()))

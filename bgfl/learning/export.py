@@ -1,0 +1,88 @@
+"""A finished model as a folder that can be used without the chain."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from bgfl.learning.card import Contributor, Provenance, model_card
+from bgfl.protocol.base import Record
+from bgfl.protocol.errors import InputError, ProtocolError
+from bgfl.protocol.schema import Blueprint
+from bgfl.protocol.tensors import Tensors, dump_tensors, load_tensors
+
+__all__ = ["Contributor", "Exported", "Provenance", "export_model", "load_export"]
+
+WEIGHTS, DESCRIPTION, CARD, CODE = "model.safetensors", "model.json", "MODEL_CARD.md", "model.py"
+
+
+class Description(Record):
+    format: Literal[1] = 1
+    weights_sha256: str
+    code_sha256: str | None
+    blueprint: Blueprint
+    provenance: Provenance
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`tensors` holds the moving and the frozen ones."""
+
+    blueprint: Blueprint
+    provenance: Provenance
+    tensors: Tensors
+    code: bytes | None
+
+
+def export_model(
+    folder: Path,
+    blueprint: Blueprint,
+    weights: Tensors,
+    frozen: Tensors | None,
+    provenance: Provenance,
+    code: bytes | None = None,
+) -> None:
+    """Write the weights, the preprocessing and the model card, and leave all else in `folder` alone."""
+    stored = dump_tensors(weights | (frozen or {}))
+    description = Description(
+        weights_sha256=sha256(stored).hexdigest(),
+        code_sha256=None if code is None else sha256(code).hexdigest(),
+        blueprint=blueprint,
+        provenance=provenance,
+    )
+    files = {WEIGHTS: stored, CARD: model_card(blueprint, provenance).encode()}
+    files |= {} if code is None else {CODE: code}
+    write_whole(folder, files | {DESCRIPTION: description.model_dump_json(indent=2).encode()})
+
+
+def load_export(folder: Path) -> Exported:
+    try:
+        description = Description.from_bytes((folder / DESCRIPTION).read_bytes())
+        tensors = load_tensors(_read_checked(folder / WEIGHTS, description.weights_sha256))
+        code = _read_checked(folder / CODE, description.code_sha256) if description.code_sha256 else None
+    except OSError as error:
+        raise InputError(f"{folder} holds no exported model: {error.filename}: {error.strerror}") from None
+    except ProtocolError as error:
+        raise InputError(f"{folder} holds no model that this version can read: {error}") from None
+    return Exported(description.blueprint, description.provenance, tensors, code)
+
+
+def write_whole(folder: Path, files: dict[str, bytes]) -> None:
+    """Replace no file until all are written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder, prefix=".export-") as staging:
+            for name, content in files.items():
+                Path(staging, name).write_bytes(content)
+            for name in files:
+                Path(staging, name).replace(folder / name)
+    except OSError as error:
+        raise InputError(f"cannot write the model to {folder}: {error.strerror}") from None
+
+
+def _read_checked(path: Path, digest: str) -> bytes:
+    content = path.read_bytes()
+    if sha256(content).hexdigest() != digest:
+        raise InputError(f"{path} is not the file that {DESCRIPTION} describes; export the model again")
+    return content

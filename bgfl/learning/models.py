@@ -1,0 +1,98 @@
+"""The built-in networks. Each is an `nn.Sequential`, so that it can be cut between any two layers."""
+
+from math import prod
+
+from torch import Tensor, nn
+
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.schema import Blueprint, Schema
+
+_BY_LAYOUT = {"flat": "mlp", "series": "lstm", "image": "cnn2d"}
+_WIDE = 256
+
+
+class Arrange(nn.Module):
+    """Gives each example a shape, after moving its last axis to the front if that holds the channels."""
+
+    def __init__(self, shape: tuple[int, ...], channels_last: bool = False) -> None:
+        super().__init__()
+        self.shape, self.channels_last = shape, channels_last
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x.movedim(-1, 1) if self.channels_last else x).reshape(-1, *self.shape)
+
+
+class LastState(nn.Module):
+    """An LSTM's output after the last time step."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, width, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        states: Tensor = self.lstm(x)[0]
+        return states[:, -1]
+
+
+def network_kind(blueprint: Blueprint) -> str:
+    return _BY_LAYOUT[blueprint.data_schema.layout] if blueprint.model.kind == "auto" else blueprint.model.kind
+
+
+def build_network(blueprint: Blueprint) -> nn.Sequential:
+    schema = blueprint.data_schema
+    body = {"mlp": _mlp, "cnn1d": _cnn1d, "cnn2d": _cnn2d, "lstm": _lstm}[network_kind(blueprint)]
+    layers, width, hidden = body(schema)
+    for following in blueprint.model.hidden or hidden:
+        layers += [nn.Linear(width, following), nn.ReLU()]
+        width = following
+    return nn.Sequential(*layers, nn.Linear(width, schema.outputs))
+
+
+Body = tuple[list[nn.Module], int, tuple[int, ...]]
+"""The first layers, the width of their output, and the default widths of the dense layers that follow."""
+
+
+def _mlp(schema: Schema) -> Body:
+    width = prod(schema.input_shape)
+    return [nn.Flatten()], width, (64,) if width >= _WIDE else (64, 64)
+
+
+def _cnn1d(schema: Schema) -> Body:
+    length, channels = _as_series(schema, "cnn1d")
+    layers: list[nn.Module] = [Arrange((channels, length), channels_last=len(schema.input_shape) == 2)]
+    layers += [nn.Conv1d(channels, 16, 3, padding=1), nn.ReLU(), nn.Conv1d(16, 32, 3, padding=1), nn.ReLU()]
+    return [*layers, nn.Flatten()], 32 * length, (32,)
+
+
+def _lstm(schema: Schema) -> Body:
+    length, channels = _as_series(schema, "lstm")
+    return [Arrange((length, channels)), LastState(channels, 32)], 32, (32,)
+
+
+def _cnn2d(schema: Schema) -> Body:
+    shape, channels_last = schema.input_shape, False
+    if len(shape) == 1 and (side := round(shape[0] ** 0.5)) ** 2 == shape[0]:
+        shape = (side, side)
+    if len(shape) == 2:
+        shape = (1, *shape)
+    elif len(shape) == 3 and schema.scaling and schema.scaling.axis == 2:
+        shape, channels_last = (shape[2], *shape[:2]), True
+    if len(shape) != 3:
+        raise InputError(f"model.kind 'cnn2d' takes images, but each example has shape {schema.input_shape}")
+    layers: list[nn.Module] = [Arrange(shape, channels_last)]
+    channels, height, width = shape
+    for depth, following in enumerate((16, 32, 32, 64, 64, 64)):
+        if depth >= 2 and max(height, width) <= 8:
+            break
+        stride = 2 if max(height, width) > 4 else 1
+        layers += [nn.Conv2d(channels, following, 3, stride, padding=1), nn.ReLU()]
+        channels, height, width = following, -(-height // stride), -(-width // stride)
+    return [*layers, nn.Flatten()], channels * height * width, (64,)
+
+
+def _as_series(schema: Schema, kind: str) -> tuple[int, int]:
+    """The length and the channels. A flat row is a series with one channel."""
+    if len(schema.input_shape) > 2:
+        raise InputError(f"model.kind '{kind}' takes rows or series, but each example has shape {schema.input_shape}")
+    length, channels = (*schema.input_shape, 1)[:2]
+    return length, channels

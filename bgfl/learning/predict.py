@@ -1,0 +1,37 @@
+"""Predictions for a raw file, from an exported model."""
+
+import csv
+import re
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from bgfl.learning.export import load_export
+from bgfl.learning.learner import Learner
+from bgfl.learning.preprocessing import encode_inputs
+from bgfl.learning.scores import probabilities, quantities
+from bgfl.learning.sources import read_source
+
+_FORMULA = re.compile(r"(?![+-]?\d+[.,]?\d*$)\s*[=+\-@]")
+
+
+def predict(folder: Path, file: Path, out: TextIO) -> None:
+    """Write CSV with one row for each row of `file`, which need not have the target."""
+    model = load_export(Path(folder))
+    schema = model.blueprint.data_schema
+    x = encode_inputs(read_source(file, schema.data), schema)
+    outputs = Learner(model.blueprint, code=model.code).outputs(model.tensors, x)
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(["prediction", *(f"probability_{name}" for name in schema.classes)])
+    if schema.kind == "regression":
+        writer.writerows([value] for value in quantities(schema, outputs).tolist())
+        return
+    names = np.array([_as_text(name) for name in schema.classes], object)[outputs.argmax(axis=1)]
+    for name, shares in zip(names, probabilities(outputs), strict=True):
+        writer.writerow([name, *(f"{share:.6f}" for share in shares.tolist())])
+
+
+def _as_text(label: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the label as a formula."""
+    return f"'{label}" if len(label) > 1 and _FORMULA.match(label) else label
