@@ -61,7 +61,6 @@ class Ticket(Message):
     nonce: str
     counter: int
     size: int = Field(ge=0)
-    after: Place | None = None
 
 
 M = TypeVar("M", bound=Message)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.messages import Scope, SignedStamp
+from bgfl.protocol.messages import Scope, SignedStamp, Stamp
 
 MAX_LAG = 255
 
@@ -33,12 +33,18 @@ class Turn:
     """The task's latest accepted records, in which a copied update is looked for."""
 
     def check_stamp(self, scope: Scope, signed: SignedStamp, step: int) -> None:
-        """An update may be late, but must be a member's own and newer than any of its updates judged before."""
-        seat, place = signed.message.seat, signed.message.place
-        if seat not in self.members or place.group != self.group:
-            raise ProtocolError(f"the update of seat {seat} is not from a member of group {self.group}")
-        signed.check(scope, self.members[seat].account)
-        if place.turn <= max(self.members[seat].judged_turn, self.number - MAX_LAG - 1):
-            raise ProtocolError(f"the update of seat {seat} is replayed from turn {place.turn}")
-        if place.order > (self.number, step) or place.base > self.base:
-            raise ProtocolError(f"the update of seat {seat} is for a step that has not begun")
+        if objection := self._objection(signed.message, step):
+            raise ProtocolError(f"the update of seat {signed.message.seat} {objection}")
+        signed.check(scope, self.members[signed.message.seat].account)
+
+    def takes(self, stamp: Stamp, step: int) -> bool:
+        return self._objection(stamp, step) is None
+
+    def _objection(self, stamp: Stamp, step: int) -> str | None:
+        """An update may be late, but must be a member's and newer than any of its updates that were judged before."""
+        place = stamp.place
+        if stamp.seat not in self.members or place.group != self.group:
+            return f"is not from a member of group {self.group}"
+        if place.turn <= max(self.members[stamp.seat].judged_turn, self.number - MAX_LAG - 1):
+            return f"is replayed from turn {place.turn}"
+        return "is for a step that has not begun" if place.order > (self.number, step) else None

@@ -1,0 +1,119 @@
+"""Encodes calls to the shipped contracts, and decodes their answers, events and errors."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from typing import Any, Literal
+
+import eth_abi.abi
+from eth_hash.auto import keccak
+
+from bgfl.protocol.errors import BgflError
+from bgfl.protocol.identity import checksummed
+
+ContractName = Literal["Consortium", "TaskRelease", "GlobalAggregation"]
+CONTRACTS: tuple[ContractName, ...] = ("Consortium", "TaskRelease", "GlobalAggregation")
+Parameter = Mapping[str, Any]
+
+_MEANINGS = {
+    "NotAdmin": "only the consortium's administrator may do this",
+    "NotPublisher": "the key is not an admitted publisher's, or did not publish this task",
+    "NotNode": "the key is not an admitted node's",
+    "NotAdmitted": "that account is not a member",
+    "AlreadyEnded": "the task has already ended",
+    "NotOpen": "the task is not open",
+    "NotRunning": "the task is not running",
+    "JoinWindowClosed": "the join window has closed",
+    "LatencyTooHigh": "its latency to the chain is above the task's limit C",
+    "ReputationTooLow": "its reputation is below the task's limit R",
+    "NotJoined": "that node has not joined the task",
+    "NotKeyHolder": "only the publisher or a seated node may enrol a newcomer",
+    "TextTooLong": "a name or endpoint is longer than 256 bytes",
+}
+
+
+class RevertError(BgflError):
+    """A contract refused a call. `name` is its Solidity error."""
+
+    def __init__(self, function: str, name: str) -> None:
+        self.name, self.meaning = name, _MEANINGS.get(name, name)
+        super().__init__(f"the contract refused to {function}: {self.meaning}")
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    hash: bytes
+    inputs: Sequence[Parameter]
+    outputs: Sequence[Parameter]
+
+    def encode(self, *arguments: Any) -> bytes:
+        return self.hash[:4] + eth_abi.abi.encode([_type_of(each) for each in self.inputs], arguments)
+
+
+@cache
+def artifact(contract: ContractName) -> dict[str, Any]:
+    loaded: dict[str, Any] = json.loads(resources.files(__package__).joinpath(f"artifacts/{contract}.json").read_text())
+    return loaded
+
+
+@cache
+def function(contract: ContractName, name: str) -> Signature:
+    return next(signature for signature in _signatures(contract, "function") if signature.name == name)
+
+
+def decode_fields(parameters: Sequence[Parameter], data: bytes) -> dict[str, Any]:
+    # Strings are read as bytes: a member could otherwise stop every reader with one that is not UTF-8.
+    types = [_type_of(parameter).replace("string", "bytes") for parameter in parameters]
+    return _named(parameters, eth_abi.abi.decode(types, data))
+
+
+def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    event = _by_hash("event", 32)[bytes.fromhex(log["topics"][0][2:])]
+    return event.name, decode_fields([each for each in event.inputs if not each["indexed"]], bytes.fromhex(log["data"][2:]))
+
+
+def error_name(data: object) -> str | None:
+    error = _by_hash("error", 4).get(bytes.fromhex(data[2:10])) if isinstance(data, str) and data[:2] == "0x" else None
+    return error.name if error else None
+
+
+@cache
+def _by_hash(kind: str, size: int) -> dict[bytes, Signature]:
+    return {each.hash[:size]: each for contract in CONTRACTS for each in _signatures(contract, kind)}
+
+
+@cache
+def _signatures(contract: ContractName, kind: str) -> list[Signature]:
+    signatures = []
+    for entry in artifact(contract)["abi"]:
+        if entry["type"] == kind:
+            text = f"{entry['name']}({','.join(map(_type_of, entry['inputs']))})"
+            signatures.append(Signature(entry["name"], keccak(text.encode()), entry["inputs"], entry.get("outputs", ())))
+    return signatures
+
+
+def _type_of(parameter: Parameter) -> str:
+    kind: str = parameter["type"]
+    if not kind.startswith("tuple"):
+        return kind
+    return f"({','.join(map(_type_of, parameter['components']))}){kind.removeprefix('tuple')}"
+
+
+def _named(parameters: Sequence[Parameter], values: Sequence[Any]) -> dict[str, Any]:
+    return {each["name"]: _readable(each, value) for each, value in zip(parameters, values, strict=True)}
+
+
+def _readable(parameter: Parameter, value: Any) -> Any:
+    match parameter["type"]:
+        case "tuple":
+            return _named(parameter["components"], value)
+        case "tuple[]":
+            return [_named(parameter["components"], item) for item in value]
+        case "string":
+            return value.decode(errors="replace")
+        case "address":
+            return checksummed(value)
+    return value

@@ -1,0 +1,171 @@
+"""Typed calls to the three contracts."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any, NamedTuple
+
+from bgfl.chain import abi
+from bgfl.chain.abi import ContractName, RevertError
+from bgfl.chain.connection import Connection
+from bgfl.chain.reader import Reader
+from bgfl.chain.rpc import Rpc, RpcError
+from bgfl.chain.sender import Receipt, Sender
+from bgfl.chain.state import CREDIT_RULES, Ballot, Model, Requirements, Role, Rules, Task, Vote
+from bgfl.protocol.cid import cid_to_hash
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.grouping import Claim
+from bgfl.protocol.identity import Identity
+from bgfl.protocol.ledger import Judgement, pack_judgements
+from bgfl.protocol.limits import clipped
+from bgfl.protocol.task import Label
+from bgfl.protocol.turn import Turn
+
+ADMISSION_FUNDS = 100 * 10**18
+_ADMISSIONS_PER_TRANSACTION = 50
+
+
+class Admission(NamedTuple):
+    account: str
+    roles: Role
+    encryption_key: bytes
+    name: str
+
+
+class Pick(NamedTuple):
+    account: str
+    credit: int
+    sealed_key: bytes
+
+
+class GroupPlan(NamedTuple):
+    x: int
+    y: int
+    members: list[Pick]
+
+
+class Chain:
+    """One participant's access to a consortium. With no identity it can only read."""
+
+    def __init__(self, connection: Connection, identity: Identity | None = None) -> None:
+        self.connection = connection
+        self.rpc = Rpc(connection.rpc, connection.certificate)
+        self.reader = Reader(connection, self.rpc)
+        self._identity = identity
+        self._sender = Sender(self.rpc, connection.chain_id, identity) if identity else None
+        addresses = connection.consortium, connection.release, connection.aggregation
+        self._addresses = dict(zip(abi.CONTRACTS, addresses, strict=True))
+
+    @property
+    def identity(self) -> Identity:
+        if self._identity is None:
+            raise InputError("this needs a key, and none was given")
+        return self._identity
+
+    def view(self, contract: ContractName, name: str, *arguments: Any) -> Any:
+        """What a view function with one result returns."""
+        function = abi.function(contract, name)
+        call = {"to": self._addresses[contract], "data": "0x" + function.encode(*arguments).hex()}
+        (result,) = abi.decode_fields(function.outputs, bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])).values()
+        return result
+
+    def reputation(self, account: str) -> int:
+        return int(self.view("Consortium", "reputationOf", account))
+
+    def admit(self, admissions: Sequence[Admission], funds: int = ADMISSION_FUNDS) -> None:
+        """`funds` is the wei that each gets for its gas."""
+        for at in range(0, len(admissions), _ADMISSIONS_PER_TRANSACTION):
+            batch = admissions[at : at + _ADMISSIONS_PER_TRANSACTION]
+            self._transact("Consortium", "admit", batch, value=funds * len(batch))
+
+    def revoke(self, account: str) -> None:
+        self._transact("Consortium", "revoke", account)
+
+    def announce(self, endpoint: str) -> None:
+        self._transact("Consortium", "announce", endpoint)
+
+    def publish(
+        self, specification: str, validation: str, initial: Model, label: Label, needs: Requirements, rules: Rules
+    ) -> int:
+        offer = cid_to_hash(specification), cid_to_hash(validation), _model(initial), label.model_dump_json()
+        encoded_rules = *rules[:-1], CREDIT_RULES.index(rules.credit_rule)
+        return int(self._transact("TaskRelease", "publish", offer, needs, encoded_rules)["logs"][0]["topics"][1], 16)
+
+    def join(self, task: int, claim: Claim) -> None:
+        self._transact("TaskRelease", "join", task, astuple(claim))
+
+    def decline(self, task: int, reason: str) -> None:
+        self._transact("TaskRelease", "decline", task, clipped(reason))
+
+    def form_groups(self, task: int, median_rows: int, plans: Sequence[GroupPlan], last: bool) -> None:
+        self._transact("TaskRelease", "formGroups", task, median_rows, plans, last)
+
+    def enrol(self, task: int, account: str, group: int, sealed_key: bytes) -> None:
+        self._transact("TaskRelease", "enrol", task, account, group, sealed_key)
+
+    def abandon(self, task: int) -> None:
+        self._transact("TaskRelease", "abandon", task)
+
+    def cancel(self, task: int) -> None:
+        self._transact("TaskRelease", "cancel", task)
+
+    def submit(
+        self, task: Task, turn: Turn, record: str, change: str, weight: int, judgements: Sequence[Judgement]
+    ) -> None:
+        submission = cid_to_hash(record), cid_to_hash(change), weight, pack_judgements(judgements)
+        self._transact("GlobalAggregation", "submit", task.number, turn.group, turn.number, *submission, gas=_gas(task))
+
+    def vote(self, task: Task, submission: int, seat: int, vote: Vote) -> None:
+        cast = _ballot(vote.ballot), vote.score, clipped(vote.reason)
+        self._transact("GlobalAggregation", "vote", task.number, submission, seat, *cast, gas=_gas(task))
+
+    def complain(self, task: Task, seat: int, turn: Turn) -> None:
+        self._transact("GlobalAggregation", "complain", task.number, seat, turn.number, gas=_gas(task))
+
+    def appeal(self, task: int, seat: int, update: str) -> None:
+        self._transact("GlobalAggregation", "appeal", task, seat, cid_to_hash(update))
+
+    def move(self, task: int, seat: int, group: int) -> None:
+        self._transact("GlobalAggregation", "move", task, seat, group)
+
+    def expire_turn(self, task: int, turn: Turn) -> None:
+        self._transact("GlobalAggregation", "expireTurn", task, turn.group, turn.number)
+
+    def expire_vote(self, task: int, submission: int, leading: Ballot) -> None:
+        self._transact("GlobalAggregation", "expireVote", task, submission, _ballot(leading))
+
+    def expire_task(self, task: int) -> None:
+        self._transact("GlobalAggregation", "expireTask", task)
+
+    def _transact(self, contract: ContractName, name: str, *arguments: Any, gas: int = 0, value: int = 0) -> Receipt:
+        """Without a gas limit, the estimate also finds a refusal before any gas is spent on it."""
+        to, data = self._addresses[contract], abi.function(contract, name).encode(*arguments)
+        call = {"from": self.identity.address, "to": to, "data": "0x" + data.hex(), "value": hex(value)}
+        assert self._sender is not None
+        # The latest block's clock stands still on an idle chain, so deadlines are tried on the pending one.
+        gas = gas or 100_000 + int(self._ask(name, "eth_estimateGas", call, "pending"), 16) * 5 // 4
+        receipt = self._sender.send(to, data, gas, value)
+        if not int(receipt["status"], 16):
+            self._ask(name, "eth_call", call, "latest")  # a receipt gives no reason
+            raise RevertError(name, "the state changed while it was being sent")
+        return receipt
+
+    def _ask(self, function: str, method: str, call: dict[str, str], block: str) -> str:
+        try:
+            return str(self.rpc.call(method, call, block))
+        except RpcError as error:
+            if name := abi.error_name(error.data):
+                raise RevertError(function, name) from None
+            raise
+
+
+def _gas(task: Task) -> int:
+    """Enough for the call that happens to decide a vote or an election, which no estimate can foresee."""
+    return 1_000_000 + 40_000 * max(len(group.members) for group in task.groups.values())
+
+
+def _model(model: Model | None) -> tuple[bytes, bytes]:
+    return (cid_to_hash(model.cid), bytes.fromhex(model.digest)) if model else (bytes(32), bytes(32))
+
+
+def _ballot(ballot: Ballot) -> tuple[int, tuple[bytes, bytes]]:
+    return ballot.choice, _model(ballot.model)

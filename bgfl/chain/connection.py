@@ -1,0 +1,41 @@
+"""The connection file: all that a participant needs to find one consortium."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.files import write_atomically
+from bgfl.protocol.messages import Scope
+
+
+class Connection(Record):
+    """Holds no secret, so it can be handed to every member."""
+
+    format: Literal[1] = 1
+    rpc: str = Field(pattern="^https?://")
+    chain_id: int
+    consortium: str
+    release: str
+    aggregation: str
+    first_block: int
+    certificate: str | None = None
+    """PEM to trust for `rpc`, where its certificate is not from a public authority."""
+    ipfs_peers: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, path: Path) -> "Connection":
+        try:
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"cannot read the connection file {path}: {error.strerror}") from None
+        except ValueError:
+            raise InputError(f"{path} is not a connection file that this release can read") from None
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
+
+    def scope(self, task: int) -> Scope:
+        return Scope(chain=self.chain_id, contract=self.aggregation, task=task)

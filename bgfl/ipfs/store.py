@@ -1,0 +1,104 @@
+"""One task's files on IPFS: sealed on the way in, and bounded and verified on the way out."""
+
+import threading
+from collections.abc import Iterable
+
+from cachetools import LRUCache
+
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.protocol import codecs
+from bgfl.protocol.envelope import OVERHEAD, Codec, Payload, TaskKey, seal, unseal
+from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.ledger import LedgerRecord
+from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_RECORD_BYTES, MAX_SPECIFICATION_BYTES, MIB
+from bgfl.protocol.task import Specification
+from bgfl.protocol.tensors import Tensors, load_tensors
+from bgfl.protocol.traffic import Channel, Meter, unmetered
+
+_SPECIFICATION_SECONDS = 20
+_LARGE_FILE_SECONDS = 300
+_MODEL_CACHE_BYTES = 128 * MIB
+
+
+def fetch_specification(kubo: KuboClient, cid: str) -> Specification:
+    envelope = kubo.cat(cid, MAX_SPECIFICATION_BYTES, _SPECIFICATION_SECONDS)
+    return Specification.from_bytes(unseal(envelope, None).data)
+
+
+class TaskStore:
+    """Safe to share between threads. Treat the tensors that it returns as read-only."""
+
+    def __init__(self, kubo: KuboClient, key: TaskKey, specification: Specification, meter: Meter = unmetered) -> None:
+        self.key = key
+        self.size_limit = codecs.size_limit(specification.manifest) + OVERHEAD
+        self._kubo, self._specification, self._meter = kubo, specification, meter
+        self._timeout = specification.settings.vote.fetch + self.size_limit / MIB
+        self._lock = threading.Lock()
+        self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
+        self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
+
+    def put(self, payload: Payload, channel: Channel | None = None) -> str:
+        """`channel` counts it as sent, for a file that other sites are bound to fetch."""
+        envelope = seal(payload, self.key)
+        if channel:
+            self._meter(channel, len(envelope))
+        return self.put_sealed(envelope)
+
+    def put_sealed(self, envelope: bytes) -> str:
+        return self._kubo.add(envelope)
+
+    def get(self, cid: str, digest: str | None = None, *, limit: int = 0, own: bool = False) -> Payload:
+        """`own` says that this site put it there, so that it crosses no link."""
+        envelope = self._kubo.cat(cid, limit or self.size_limit, self._timeout)
+        if not own:
+            self._meter("replication", len(envelope))
+        payload = unseal(envelope, self.key)
+        if digest not in (None, payload.digest):
+            raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")
+        return payload
+
+    def pin(self, cids: Iterable[str]) -> None:
+        for cid in cids:
+            self._kubo.pin(cid, self._timeout)
+
+    def put_model(self, weights: Tensors) -> tuple[str, str]:
+        """Its CID and digest."""
+        payload = codecs.encode_exactly(weights)
+        cid = self.put(payload)
+        with self._lock:
+            self._models[cid + payload.digest] = weights
+        return cid, payload.digest
+
+    def model(self, cid: str, digest: str) -> Tensors:
+        with self._lock:
+            weights = self._models.get(cid + digest)
+        if weights is None:
+            weights = codecs.decode(self._specification.manifest, self.get(cid, digest))
+            with self._lock:
+                self._models[cid + digest] = weights
+        return weights
+
+    def put_record(self, record: LedgerRecord) -> str:
+        cid = self.put(Payload.of(Codec.JSON, record.to_bytes()))
+        with self._lock:
+            self._records[cid] = record
+        return cid
+
+    def record(self, cid: str) -> LedgerRecord:
+        with self._lock:
+            record = self._records.get(cid)
+        if record is None:
+            record = LedgerRecord.from_bytes(self.get(cid, limit=MAX_RECORD_BYTES).data)
+            with self._lock:
+                self._records[cid] = record
+        return record
+
+    def frozen(self) -> Tensors:
+        cid = self._specification.frozen
+        return self.large_tensors(cid, MAX_MODEL_BYTES) if cid else {}
+
+    def large_tensors(self, cid: str, limit: int) -> Tensors:
+        """One of the files that a task starts from, whose size the manifest does not give."""
+        envelope = self._kubo.cat(cid, limit + MIB, _LARGE_FILE_SECONDS)
+        self._meter("replication", len(envelope))
+        return load_tensors(unseal(envelope, self.key).data)

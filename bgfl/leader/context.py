@@ -1,0 +1,69 @@
+"""What a key holder needs to judge a task's updates: its files, its model and its validation rows."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+
+from bgfl.chain.state import Task
+from bgfl.ipfs.store import TaskStore
+from bgfl.leader.probes import Prober, screening_rows
+from bgfl.learning.learner import Learner
+from bgfl.learning.rows import Rows
+from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.limits import MAX_VALIDATION_BYTES
+from bgfl.protocol.messages import Scope
+from bgfl.protocol.mixing import MAX_MARK
+from bgfl.protocol.task import Specification
+from bgfl.protocol.tensors import Array, Tensors
+
+
+class TaskContext:
+    """Runs the task's own code, if it has any, so build one only once that code is approved."""
+
+    def __init__(self, task: Task, scope: Scope, specification: Specification, store: TaskStore) -> None:
+        self.task, self.scope, self.specification, self.store = task, scope, specification, store
+        self.settings, self.manifest = specification.settings, specification.manifest
+        self._evaluating = threading.RLock()
+
+    def new_learner(self) -> Learner:
+        blueprint, code = self.specification.blueprint, self.specification.code_bytes
+        learner = Learner(blueprint, seed=self.settings.seed, frozen=self.store.frozen(), code=code)
+        if learner.manifest != self.manifest:
+            raise ProtocolError("the model built here has other tensors than the task's manifest")
+        return learner
+
+    def model(self, version: int) -> Tensors:
+        return self.store.model(*self.task.versions[version].model)
+
+    def score(self, weights: Tensors) -> int:
+        """The validation score, in the chain's units."""
+        with self._evaluating:
+            metrics = self._evaluator.metrics(weights, self._validation)
+        return self.task.label.to_chain(metrics[self.task.label.metric])
+
+    def mark(self, weights: Tensors) -> int:
+        """The accuracy of Eq. 6. For a quantity, R² stands in for it."""
+        with self._evaluating:
+            metrics = self._evaluator.metrics(weights, self._screening_rows)
+        quality = metrics["accuracy"] if "accuracy" in metrics else metrics["r2"]
+        return round(MAX_MARK * quality) if quality > 0 else 0
+
+    def prober(self, head: Tensors, load: Callable[[int], Tensors], others_weight: int) -> Prober:
+        with self._evaluating:
+            return Prober(self.manifest, head, load, others_weight, self._row_losses, self._screening_rows.y)
+
+    def _row_losses(self, weights: Tensors) -> Array:
+        with self._evaluating:
+            return self._evaluator.row_losses(weights, self._screening_rows)
+
+    @cached_property
+    def _evaluator(self) -> Learner:
+        return self.new_learner()
+
+    @cached_property
+    def _validation(self) -> Rows:
+        return Rows.from_tensors(self.store.large_tensors(self.task.validation, MAX_VALIDATION_BYTES))
+
+    @cached_property
+    def _screening_rows(self) -> Rows:
+        return self._validation.take(screening_rows(self._validation.y))

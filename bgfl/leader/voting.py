@@ -1,0 +1,92 @@
+"""A committee member's check of a submission, and its vote."""
+
+import logging
+import time
+
+from bgfl.chain.state import Ballot, Model, Outcome, Submission, Vote
+from bgfl.leader.leading import Leader
+from bgfl.leader.post import Post
+from bgfl.leader.reckoning import FaultError
+from bgfl.leader.verification import Verified, merged, verify
+from bgfl.protocol import codecs
+from bgfl.protocol.errors import UnavailableError
+
+log = logging.getLogger(__name__)
+
+_LEAST_RESERVE_SECONDS = 0.5
+
+
+class Voter:
+    def __init__(self, post: Post, leader: Leader) -> None:
+        self.post, self._leader = post, leader
+        self._checking_seconds = 0.0
+
+    def serve(self) -> None:
+        """Waits for a submission that needs this node's vote, and casts it."""
+        post = self.post
+        submission = post.wait_for(self._awaiting_me)
+        if submission is None:
+            return
+        if self._is_reserve(submission):
+            patience = _LEAST_RESERVE_SECONDS + 3 * self._checking_seconds
+            post.wait_for(lambda: self._awaiting_me() is not submission or not self._is_reserve(submission), patience)
+        if self._awaiting_me() is not submission:
+            return
+        began = time.monotonic()
+        vote = self.decide(submission)
+        self._checking_seconds = time.monotonic() - began
+        post.chain.reader.refresh()
+        if self._awaiting_me() is submission:
+            post.chain.vote(post.task, submission.number, post.seat.number, vote)
+            post.chain.reader.refresh()
+
+    def decide(self, submission: Submission) -> Vote:
+        """Refuses only for a fault that others can reproduce. Whatever it accepts, it has pinned."""
+        context = self.post.context
+        try:
+            verified = self._own(submission) or self._check(submission)
+            if verified.doubts:
+                return Vote(Ballot(Outcome.EXPIRED), reason=verified.doubts[0])
+            if verified.change is None:
+                return Vote(Ballot(Outcome.ACCEPTED, context.task.versions[submission.head].model))
+            weights = merged(context, submission, verified.change)
+            return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), context.score(weights))
+        except FaultError as error:
+            log.warning("task %d: refusing submission %d: %s", context.task.number, submission.number, error)
+            return Vote(Ballot(Outcome.REFUSED), reason=str(error))
+        except UnavailableError as error:
+            log.warning("task %d: cannot check submission %d: %s", context.task.number, submission.number, error)
+            return Vote(Ballot(Outcome.EXPIRED), reason="its data could not be fetched")
+
+    def _check(self, submission: Submission) -> Verified:
+        context = self.post.context
+        full = context.settings.verify == "full"
+        verified = verify(context, submission, full=full)
+        updates = [entry.update.cid for entry in verified.record.entries] if full else []
+        context.store.pin([submission.record, *updates, *([submission.change] if verified.change else [])])
+        return verified
+
+    def _own(self, submission: Submission) -> Verified | None:
+        own = self._leader.last_submitted
+        if own is None or own[0] != submission.record or submission.turn.leader != self.post.seat.number:
+            return None
+        result, manifest = own[1], self.post.context.manifest
+        change = codecs.decode(manifest, result.change) if result.change and submission.weight else None
+        return Verified(result.record, change, [])
+
+    def _awaiting_me(self) -> Submission | None:
+        submission, seat = self.post.task.under_vote, self.post.seat
+        if submission is None or seat.number in submission.votes:
+            return None
+        return submission if seat.number in submission.committee or (submission.plenary and seat.group) else None
+
+    def _is_reserve(self, submission: Submission) -> bool:
+        """A bare majority checks first, in rotation. The rest step in if it is slow or anyone in it objects."""
+        committee, ballots = submission.committee, {vote.ballot for vote in submission.votes.values()}
+        if submission.plenary or len(ballots) > 1 or any(ballot.choice != Outcome.ACCEPTED for ballot in ballots):
+            return False
+        order = sorted(
+            committee,
+            key=lambda seat: (seat != submission.turn.leader, (committee.index(seat) + submission.number) % len(committee)),
+        )
+        return order.index(self.post.seat.number) > len(committee) // 2

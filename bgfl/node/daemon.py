@@ -1,0 +1,132 @@
+"""The node: it follows the chain, and takes part in every task that its site allows."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from filelock import FileLock, Timeout
+
+from bgfl.chain.abi import RevertError
+from bgfl.chain.client import Chain
+from bgfl.chain.connection import Connection
+from bgfl.chain.state import Role
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.leader.desk import Desk
+from bgfl.leader.post import Post
+from bgfl.node.conduct import Conduct
+from bgfl.node.deadlines import overdue_call
+from bgfl.node.loops import keep_running
+from bgfl.node.participation import Participation
+from bgfl.node.server import Server
+from bgfl.node.site import Site
+from bgfl.protocol.errors import InputError, UnavailableError
+from bgfl.protocol.identity import Identity
+
+log = logging.getLogger(__name__)
+
+_IDLE_POLL_SECONDS = 0.25
+_MEMBER_POLL_SECONDS = 1.0
+_DEADLINE_POLL_SECONDS = 0.5
+_OUTAGE_GRACE_SECONDS = 5.0
+
+
+class Node:
+    def __init__(self, site: Site, connection: Connection, identity: Identity, conduct: Conduct | None = None) -> None:
+        self._site, self._conduct = site, conduct or Conduct()
+        self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs)
+        self._participations: dict[int, Participation] = {}
+        self._seen_tasks = 0
+        self._stopped = threading.Event()
+        self._chain_back_at = 0.0
+
+    def run(self) -> None:
+        """Returns after `stop`. Raises if the node cannot start, or once its key is revoked."""
+        self._site.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            with FileLock(self._site.folder / "lock", timeout=0):
+                self._run()
+        except Timeout:
+            raise InputError(f"another node is already using {self._site.folder}") from None
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        server = Server(self._site.host, self._site.port, self._desk_for)
+        server.start()
+        try:
+            self._introduce(server.port)
+            keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
+            while not self._stopped.is_set():
+                self._follow_chain()
+                self._stopped.wait(self._poll_interval())
+        finally:
+            self._stopped.set()
+            for participation in self._participations.values():
+                participation.close()
+            server.stop()
+
+    def _introduce(self, port: int) -> None:
+        site, chain = self._site, self._chain
+        chain.reader.refresh()
+        self._check_admitted()
+        endpoint = f"http://{site.host}:{port}" if site.endpoint is None else site.endpoint
+        if chain.reader.state.members[chain.identity.address].endpoint != endpoint:
+            chain.announce(endpoint)
+        for peer in chain.connection.ipfs_peers:
+            with suppress(UnavailableError):  # Kubo keeps dialling, and the list may name this site itself
+                self._kubo.connect(peer)
+        log.info("node %s is ready at %s", chain.identity.address, endpoint or "no endpoint")
+
+    def _check_admitted(self) -> None:
+        address = self._chain.identity.address
+        if not self._chain.reader.state.has_role(address, Role.NODE):
+            raise InputError(f"{address} is not admitted as a node, or has been revoked; ask the administrator")
+
+    def _follow_chain(self) -> None:
+        try:
+            tasks = self._chain.reader.refresh().tasks
+        except UnavailableError as error:
+            self._note_chain(error)
+            return
+        self._note_chain(None)
+        self._check_admitted()
+        while self._seen_tasks < len(tasks):
+            self._seen_tasks += 1
+            if not (task := tasks[self._seen_tasks]).is_over:
+                self._participations[task.number] = Participation(self._site, self._chain, self._kubo, self._conduct, task)
+        for number in [number for number in self._participations if tasks[number].is_over]:
+            self._participations.pop(number).close()
+            log.info("task %d: %s, because %s", number, tasks[number].state.name.lower(), tasks[number].reason)
+
+    def _note_chain(self, fault: UnavailableError | None) -> None:
+        if fault and time.monotonic() > self._chain_back_at:
+            log.warning("%s", fault)
+        if fault:
+            self._chain_back_at = time.monotonic() + _OUTAGE_GRACE_SECONDS
+        for participation in self._participations.values():
+            if participation.at_work:
+                trouble = participation.at_work[1].trouble
+                trouble.add("the chain") if fault else trouble.discard("the chain")
+
+    def _poll_interval(self) -> float:
+        participations = self._participations.values()
+        if any(participation.is_in_a_hurry for participation in participations):
+            return self._chain.reader.poll_interval()
+        return _MEMBER_POLL_SECONDS if any(each.at_work for each in participations) else _IDLE_POLL_SECONDS
+
+    def _enforce_deadlines(self) -> None:
+        """After an outage, those who were cut off first get a moment to act."""
+        if self._stopped.wait(_DEADLINE_POLL_SECONDS) or time.monotonic() < self._chain_back_at:
+            return
+        with self._chain.reader.changed:
+            calls = [overdue_call(self._chain, each.task) for each in list(self._participations.values())]
+        for call in filter(None, calls):
+            with suppress(RevertError):
+                call()
+            self._chain.reader.refresh()
+
+    def _desk_for(self, task: int) -> tuple[Post, Desk] | None:
+        participation = self._participations.get(task)
+        return participation.at_work if participation else None

@@ -1,0 +1,79 @@
+"""Whether a node can take part in a task, and what it says of itself."""
+
+import statistics
+import time
+from functools import cache
+
+import numpy as np
+
+from bgfl.chain.client import Chain
+from bgfl.chain.state import Task
+from bgfl.learning.preprocessing import encode
+from bgfl.learning.rows import Rows
+from bgfl.learning.sources import read_source
+from bgfl.node.site import Dataset, Site
+from bgfl.protocol.errors import BgflError, DataError
+from bgfl.protocol.grouping import Claim
+from bgfl.protocol.task import Specification
+from bgfl.protocol.trust import UnapprovedCodeError
+
+_INT32 = 2**31 - 1
+
+
+class CannotJoinError(BgflError):
+    """The message goes on chain, so it never quotes the site's data; `detail` goes only to the node's own log."""
+
+    def __init__(self, reason: str, detail: object = "") -> None:
+        super().__init__(reason)
+        self.detail = str(detail)
+
+
+def offered_dataset(site: Site, task: Task) -> Dataset:
+    dataset = site.datasets.get(task.label.dataset)
+    if dataset is None:
+        raise CannotJoinError(f"it has no dataset named '{task.label.dataset}'")
+    if not dataset.allows(task.publisher):
+        raise CannotJoinError("its operator has not opened the dataset to this publisher")
+    return dataset
+
+
+def load_rows(site: Site, task: Task, specification: Specification) -> Rows:
+    dataset, schema = offered_dataset(site, task), specification.data_schema
+    try:
+        site.trust.check(specification, task.publisher)
+    except UnapprovedCodeError as error:
+        raise CannotJoinError(str(error)) from None
+    try:
+        source = read_source(dataset.path, schema.data)
+    except DataError as error:
+        raise CannotJoinError("it cannot read its dataset; its log says why", error) from None
+    try:
+        return encode(source, schema)
+    except DataError as error:
+        reason = "its dataset lacks a column or has an unknown class or value; its log says which"
+        raise CannotJoinError(reason, error) from None
+
+
+def make_claim(site: Site, chain: Chain, rows: Rows) -> Claim:
+    x, y = (max(-_INT32, min(_INT32, round(1000 * kilometres))) for kilometres in site.position)
+    compute = round(1000 * (site.compute or _measured_gflops()))
+    return Claim(rows=len(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y)
+
+
+def _latency(chain: Chain) -> float:
+    def round_trip() -> float:
+        began = time.perf_counter()
+        chain.rpc.call("eth_blockNumber")
+        return time.perf_counter() - began
+
+    return statistics.median(round_trip() for _ in range(3))
+
+
+@cache
+def _measured_gflops(size: int = 384) -> float:
+    matrix, best = np.ones((size, size), np.float32), float("inf")
+    for _ in range(5):
+        began = time.perf_counter()
+        np.matmul(matrix, matrix)
+        best = min(best, time.perf_counter() - began)
+    return 2 * size**3 / best / 1e9

@@ -1,0 +1,173 @@
+"""A member's part in a step: fetch work, train, deliver. Meanwhile it watches its leader."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bgfl.chain.abi import RevertError
+from bgfl.leader.desk import Assignment, NotLeaderError
+from bgfl.leader.post import Post
+from bgfl.node.folder import TaskFolder
+from bgfl.node.links import Link, hold_seconds
+from bgfl.node.trainer import Trainer
+from bgfl.protocol import codecs
+from bgfl.protocol.envelope import Codec, Payload, seal, unseal
+from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.protocol.ledger import Update
+from bgfl.protocol.merging import no_change
+from bgfl.protocol.messages import Place, SignedStamp, Stamp, Work
+from bgfl.protocol.tensors import Tensors
+from bgfl.protocol.turn import Turn
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.1
+_UNDELIVERED = "undelivered"
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    stamp: SignedStamp
+    envelope: bytes
+
+
+class Member:
+    def __init__(self, post: Post, trainer: Trainer, link_to: Callable[[int], Link], folder: TaskFolder) -> None:
+        self.post, self._trainer, self._link_to, self._folder = post, trainer, link_to, folder
+        self._latest = self._recover()
+        self._latest_base = ""
+        self._is_delivered = self._latest is None
+        self._is_saved = not self._is_delivered
+        self._unjudged_since: tuple[int, Place] | None = None
+        self._contact = 0, time.monotonic()
+
+    def serve(self) -> None:
+        """One exchange with the leader, and the training that it calls for."""
+        if not self.post.wait_for(lambda: (turn := self.post.turn) and turn.leader):
+            return
+        if self._latest and not self._is_delivered:
+            self._deliver(self._latest)
+        elif assignment := self._with_leader(self._fetch_work):
+            self._latest, self._is_delivered = self._answer(*assignment), False
+        else:
+            self.post.chain.reader.refresh()
+        self._appeal_if_left_out()
+
+    def _fetch_work(self, link: Link) -> tuple[Work, Tensors] | None:
+        assignment = link.work()
+        return self._opened(assignment) if assignment else None
+
+    def _opened(self, assignment: Assignment) -> tuple[Work, Tensors]:
+        """A turn's first step must start from the version that the chain names."""
+        post, work = self.post, assignment.work.message
+        if (work.place.group, work.place.turn) not in post.task.turns:
+            post.chain.reader.refresh()
+        turn = post.task.turns.get((work.place.group, work.place.turn))
+        if turn is None or (turn.leader, turn.base) != (work.seat, work.place.base):
+            raise ProtocolError("the work is not from the leader of its turn")
+        assignment.work.check(post.context.scope, post.task.seats[turn.leader].account)
+        payload = unseal(assignment.sealed_weights, post.context.store.key)
+        expected = work.digest if work.place.step else post.task.versions[turn.base].model.digest
+        if payload.digest != expected or work.digest != expected:
+            raise ProtocolError("the leader sent other weights than its turn starts from")
+        return work, codecs.decode(post.context.manifest, payload)
+
+    def _answer(self, work: Work, base: Tensors) -> Outgoing:
+        """A leader that has restarted asks again for what this node has already trained."""
+        if self._latest and (self._latest.stamp.message.place, self._latest_base) == (work.place, work.digest):
+            return self._latest
+        post = self.post
+        training: Future[Payload] = Future()
+        threading.Thread(target=self._train, args=(base, work.place, training), name="training", daemon=True).start()
+        while not wait([training], hold_seconds(post)).done and post.is_active:
+            with suppress(UnavailableError, RevertError):  # the training goes on
+                self._with_leader(lambda link: link.ping())
+        payload, self._latest_base = training.result(), work.digest
+        scope, seat = post.context.scope, post.seat.number
+        stamp = Stamp(scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest)
+        return Outgoing(SignedStamp.by(post.chain.identity, stamp), seal(payload, post.context.store.key))
+
+    def _train(self, base: Tensors, place: Place, result: "Future[Payload]") -> None:
+        try:
+            change = self._trainer.train(base, place)
+        except Exception:
+            # An empty update keeps the group from waiting for this node.
+            log.exception("task %d: training failed", self.post.task.number)
+            change = no_change(self.post.context.manifest, base)
+        result.set_result(codecs.encode_exactly(change))
+
+    def _deliver(self, outgoing: Outgoing) -> None:
+        def send(link: Link) -> bool:
+            try:
+                link.deliver(outgoing.stamp, outgoing.envelope)
+            except ProtocolError as error:
+                log.info("task %d: the leader refused an update: %s", self.post.task.number, error)
+            return True
+
+        self._is_delivered = bool(self._with_leader(send))
+        if self._is_delivered and (turn := self.post.turn):
+            self._unjudged_since = self._unjudged_since or (turn.number, outgoing.stamp.message.place)
+        if self._is_delivered and self._is_saved:
+            self._folder.remove(_UNDELIVERED)
+        elif not self._is_delivered and not self._is_saved:
+            self._folder.write(_UNDELIVERED, outgoing.stamp.to_bytes() + b"\n" + outgoing.envelope)
+        self._is_saved = not self._is_delivered
+
+    def _recover(self) -> Outgoing | None:
+        saved = self._folder.read(_UNDELIVERED)
+        if saved is None:
+            return None
+        stamp, _, envelope = saved.partition(b"\n")
+        return Outgoing(SignedStamp.from_bytes(stamp), envelope)
+
+    def _with_leader(self, call: Callable[[Link], T]) -> T | None:
+        """None if the leader did not answer as a leader should."""
+        post, turn = self.post, self.post.turn
+        if turn is None or not turn.leader:
+            return None
+        if self._contact[0] != turn.leader:
+            self._contact = turn.leader, time.monotonic()
+        try:
+            answer = call(self._link_to(turn.leader))
+        except (NotLeaderError, UnavailableError, ProtocolError) as error:
+            log.debug("task %d: %s", post.task.number, error)
+            self._note_silence(turn)
+            return None
+        self._contact = turn.leader, time.monotonic()
+        return answer
+
+    def _note_silence(self, turn: Turn) -> None:
+        post = self.post
+        try:
+            post.chain.reader.refresh()
+        except UnavailableError:
+            self._contact = 0, 0.0  # the fault may be on this side, or the chain's
+            raise
+        group, silent_for = post.group, time.monotonic() - self._contact[1]
+        if group is None or group.turn is not turn or not post.is_active:
+            return
+        may_complain = not post.leads and group.pending is None and post.seat.number not in group.complaints
+        if may_complain and silent_for >= post.context.settings.step.silence:
+            log.warning("task %d: complaining that the leader has been silent for %.0f s", post.task.number, silent_for)
+            post.chain.complain(post.task, post.seat.number, turn)
+        post.wait_for(lambda: post.turn is not turn, _RETRY_SECONDS)
+
+    def _appeal_if_left_out(self) -> None:
+        """An update that was late for one record belongs in the next; after that the leader has left it out."""
+        post, turn = self.post, self.post.turn
+        if self._unjudged_since is None or self._latest is None or turn is None:
+            return
+        delivered_in, place = self._unjudged_since
+        if post.seat.judged_turn >= place.turn or place.group != turn.group:
+            self._unjudged_since = None
+        elif turn.number >= delivered_in + 2 and post.seat.away and not post.seat.appeal:
+            store = post.context.store
+            update = Update(stamp=self._latest.stamp, cid=store.put_sealed(self._latest.envelope))
+            post.chain.appeal(post.task.number, post.seat.number, store.put(Payload.of(Codec.JSON, update.to_bytes())))
+            self._unjudged_since = None

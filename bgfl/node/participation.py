@@ -1,0 +1,123 @@
+"""A node's part in one task, from deciding whether to join it to its end."""
+
+import logging
+import threading
+from functools import lru_cache
+
+from bgfl.chain.abi import RevertError
+from bgfl.chain.client import Chain
+from bgfl.chain.state import State, Task
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.leader.context import TaskContext
+from bgfl.leader.desk import Desk
+from bgfl.leader.post import Post
+from bgfl.learning.rows import Rows
+from bgfl.node.conduct import Conduct
+from bgfl.node.folder import TaskFolder
+from bgfl.node.joining import CannotJoinError, load_rows, make_claim, offered_dataset
+from bgfl.node.links import Link, OwnLink
+from bgfl.node.loops import keep_running
+from bgfl.node.site import Site
+from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.task import Specification
+
+log = logging.getLogger(__name__)
+
+_PIN_SECONDS = 300
+
+
+class Participation:
+    def __init__(self, site: Site, chain: Chain, kubo: KuboClient, conduct: Conduct, task: Task) -> None:
+        self.task = task
+        self.at_work: tuple[Post, Desk] | None = None
+        self._site, self._chain, self._kubo, self._conduct = site, chain, kubo, conduct
+        self._address = chain.identity.address
+        self._scope = chain.connection.scope(task.number)
+        self._folder = TaskFolder(site.folder, self._scope)
+        self._closed = threading.Event()
+        self._is_settled = False
+        keep_running(f"task {task.number}", self._take_part, self._is_undecided, self._closed)
+
+    @property
+    def is_in_a_hurry(self) -> bool:
+        """Whether others wait on this node's reading the chain. A plain member hears the news from its leader."""
+        if self.at_work is None:
+            return self.task.state == State.OPEN and self._address in self.task.claims
+        post = self.at_work[0]
+        latest = self.task.under_vote or (self.task.submissions[-1] if self.task.submissions else None)
+        return post.leads or latest is None or latest.plenary or post.seat.number in latest.committee
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._chain.reader.changed:
+            self._chain.reader.changed.notify_all()
+        if self.task.is_over:
+            self._folder.clear()
+
+    def _is_undecided(self) -> bool:
+        return not self._is_settled and not self._closed.is_set() and not self.task.is_over
+
+    def _take_part(self) -> None:
+        task, reader = self.task, self._chain.reader
+        try:
+            specification, rows = self._join()
+        except CannotJoinError as error:
+            log.warning("task %d: cannot take part: %s. %s", task.number, error, error.detail)
+            if self._address not in task.claims and task.declined.get(self._address) != str(error):
+                self._chain.decline(task.number, str(error))
+            self._is_settled = True
+            return
+        with reader.changed:
+            reader.changed.wait_for(lambda: self._is_seated() or not self._is_undecided())
+        if self._is_undecided():
+            self._start_work(specification, rows)
+            self._is_settled = True
+
+    def _is_seated(self) -> bool:
+        return self.task.state == State.RUNNING and self._address in self.task.seat_of
+
+    def _join(self) -> tuple[Specification, Rows]:
+        task = self.task
+        offered_dataset(self._site, task)
+        try:
+            specification = fetch_specification(self._kubo, task.specification)
+        except ProtocolError as error:
+            raise CannotJoinError("it cannot read the task's specification", error) from None
+        rows = load_rows(self._site, task, specification)
+        if self._address not in self._chain.reader.refresh().task(task.number).claims:
+            try:
+                self._chain.join(task.number, self._conduct.claim(make_claim(self._site, self._chain, rows)))
+            except RevertError as error:
+                if error.name in ("LatencyTooHigh", "ReputationTooLow"):
+                    raise CannotJoinError(error.meaning) from None
+                raise
+            log.info("task %d: joined with %d rows; %d had no target", task.number, len(rows), rows.skipped)
+        return specification, rows
+
+    def _start_work(self, specification: Specification, rows: Rows) -> None:
+        task, chain, conduct = self.task, self._chain, self._conduct
+        key = chain.identity.open_key(task.sealed_keys[self._address])
+        store = TaskStore(self._kubo, key, specification, conduct.meter)
+        seat = task.seats[task.seat_of[self._address]]
+        post = Post(chain, TaskContext(task, self._scope, specification, store), seat, self._closed)
+        desk = Desk(post)
+        leader = conduct.leader(post, desk)
+        link_at = lru_cache(maxsize=2)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))
+
+        def link_to(leading: int) -> Link:
+            endpoint = chain.reader.state.members[task.seats[leading].account].endpoint
+            return OwnLink(post, desk) if leading == seat.number else link_at(endpoint)
+
+        roles = {
+            "member": conduct.member(post, conduct.trainer(post, rows), link_to, self._folder).serve,
+            "leader": leader.serve,
+            "voter": conduct.voter(post, leader).serve,
+        }
+        self.at_work = post, desk
+        for role, serve in roles.items():
+            keep_running(f"task {task.number} {role}", serve, lambda: post.is_active, self._closed)
+        log.info("task %d: at work in seat %d of group %d", task.number, seat.number, seat.group)
+        self._is_settled = True
+        for cid in filter(None, (task.specification, task.validation, task.versions[0].model.cid, specification.frozen)):
+            self._kubo.pin(cid, _PIN_SECONDS)  # so that the publisher can go offline

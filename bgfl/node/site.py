@@ -1,0 +1,30 @@
+"""What a site's operator decides: where its node listens, which data it offers, and whom it trusts."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.trust import CodeTrust, is_listed
+
+
+class Dataset(Record):
+    path: Path
+    publishers: tuple[str, ...] = Field(description='The addresses whose tasks may train on it, or "*" for all.')
+
+    def allows(self, publisher: str) -> bool:
+        return "*" in self.publishers or is_listed(publisher, self.publishers)
+
+
+class Site(Record):
+    folder: Path = Field(description="Where the node keeps its own state.")
+    ipfs: str = Field("http://127.0.0.1:5001", description="The RPC port of this site's own Kubo.")
+    host: str = Field("127.0.0.1", description="The address to listen on for members.")
+    port: int = Field(0, ge=0, le=65_535, description="0 takes a free one.")
+    endpoint: str | None = Field(
+        None, description='The URL at which other nodes reach this one; "" if they cannot, and then it never leads.'
+    )
+    position: tuple[float, float] = Field((0, 0), description="Roughly where the site is, in kilometres.")
+    compute: float | None = Field(None, gt=0, le=4e6, description="GFLOPS; measured if left out.")
+    datasets: dict[str, Dataset] = Field(default_factory=dict)
+    trust: CodeTrust = Field(default_factory=CodeTrust)
