@@ -106,7 +106,8 @@ contract GlobalAggregation is Groups {
         if (count > poll.top) poll.top = count;
         emit Voted(task, submission, seat, ballot, score, reason);
 
-        if (count > (poll.plenary ? run.totals.present : poll.size) / 2) {
+        // Seats that have left count too, or a minority could shrink the electorate by voting and leaving.
+        if (count > (poll.plenary ? run.totals.seats : poll.size) / 2) {
             if (ballot.choice != Outcome.Expired) penaliseDissent(task, run, tally.voters);
             conclude(task, run, ballot.choice, ballot.model, medianScore(tally));
         } else if (!poll.plenary && poll.top + poll.size - poll.cast <= poll.size / 2) {
@@ -153,6 +154,8 @@ contract GlobalAggregation is Groups {
             plenary: false
         });
         emit VoteOpened(task, group.submission, alpha, committee, uint40(block.timestamp));
+        // A leader that calls everyone else absent must not become its own judge.
+        if (size == 0 || (size == 1 && totals.present > 2)) widen(task, run.poll, run.rules.voteSeconds);
     }
 
     function widen(uint32 task, Poll storage poll, uint32 voteSeconds) private {
@@ -165,7 +168,8 @@ contract GlobalAggregation is Groups {
         uint16 id = run.totals.front;
         Group storage group = run.groups[id];
         Progress storage progress = run.progress;
-        progress.discards = outcome <= Outcome.Refused ? 0 : progress.discards + 1;
+        if (outcome <= Outcome.Refused) progress.discards = 0;
+        else countDiscard(run, id);
         if (outcome == Outcome.Refused) progress.counted += 1;
 
         if (outcome == Outcome.Accepted) {
@@ -186,6 +190,13 @@ contract GlobalAggregation is Groups {
         openTurn(task, run, id);
         if (next == 0) run.totals.back = 0;
         else openVote(task, run, next);
+    }
+
+    /// One group's run of discards counts once while another group is live, so it cannot fail the task for all.
+    function countDiscard(Run storage run, uint16 id) private {
+        if (run.progress.discards > 0 && run.lastDiscarded == id && run.totals.liveGroups > 1) return;
+        run.progress.discards += 1;
+        run.lastDiscarded = id;
     }
 
     /// Of equal scores the later version is the best, but only a higher score renews patience.
@@ -229,10 +240,7 @@ contract GlobalAggregation is Groups {
         if (dissent == 0) return;
         dissent &= ~tallies[keccak256(abi.encode(task, run.poll.submission, Outcome.Expired))].voters;
         for (uint256 i; i < run.poll.size; ++i) {
-            if ((dissent >> i) & 1 == 0) continue;
-            uint16 seat = run.committee[i];
-            penalise(task, run, seat);
-            vacate(task, run, run.seats[seat].group, seat);
+            if ((dissent >> i) & 1 != 0) penalise(task, run, run.committee[i]);
         }
     }
 
@@ -241,6 +249,7 @@ contract GlobalAggregation is Groups {
         holder.credit = Formulas.penalised(holder.credit);
         holder.mayLead = false;
         emit Penalised(task, seat, holder.credit);
+        vacate(task, run, holder.group, seat);
     }
 
     /// Returns the voter's bit, or zero for one outside the committee.

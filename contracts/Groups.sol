@@ -42,9 +42,11 @@ abstract contract Groups is Runs {
         uint16 seat = ++run.totals.seats;
         run.totals.present += 1;
         run.seats[seat] = holder;
-        group.members.push(seat);
+        enter(run, group, seat);
         if (!run.progress.running) {
-            setWeight(run, group, group.weight + Formulas.memberWeight(run.rules.creditRule, holder.rows, holder.credit));
+            setWeight(
+                run, group, group.weight + Formulas.memberWeight(run.rules.creditRule, holder.rows, holder.credit)
+            );
         }
         emit Seated(task, seat, holder);
     }
@@ -60,20 +62,24 @@ abstract contract Groups is Runs {
     }
 
     /// Replaces a silent leader early, once most of the members who were last seen present have complained.
+    /// Only those who have been in the group for the whole turn count, so nobody can drop in to depose its leader.
     function complain(uint32 task, uint16 seat, uint32 turn) external {
         Run storage run = runForSeat(task, seat);
         uint16 id = run.seats[seat].group;
         Group storage group = awaited(run, id, turn);
-        require(seat != group.leader, NotAMember());
+        require(seat != group.leader && run.arrivedIn[seat] != turn, NotAMember());
         once(run, keccak256(abi.encode(seat, id, turn)));
         run.seats[seat].away = false;
-        group.complaints += 1;
         emit Complained(task, seat, id, turn);
         uint256 witnesses = 0;
+        uint256 complaints = 0;
         for (uint256 i; i < group.members.length; ++i) {
-            if (group.members[i] != group.leader && !run.seats[group.members[i]].away) ++witnesses;
+            uint16 member = group.members[i];
+            if (member == group.leader || run.seats[member].away || run.arrivedIn[member] == turn) continue;
+            ++witnesses;
+            if (run.done[keccak256(abi.encode(member, id, turn))]) ++complaints;
         }
-        if (group.complaints > witnesses / 2) replaceLeader(task, run, id);
+        if (complaints > witnesses / 2) replaceLeader(task, run, id);
     }
 
     function expireTurn(uint32 task, uint16 id, uint32 turn) external {
@@ -97,7 +103,7 @@ abstract contract Groups is Runs {
         require(from != to, AlreadyDone());
         holder.group = to;
         if (to == 0) run.totals.present -= 1;
-        else existing(run, to).members.push(seat);
+        else enter(run, existing(run, to), seat);
         emit Moved(task, seat, to);
         if (from == 0) {
             run.totals.present += 1;
@@ -126,7 +132,6 @@ abstract contract Groups is Runs {
         group.leader = leader;
         group.turn += 1;
         group.base = run.progress.head;
-        group.complaints = 0;
         group.deadline = uint40(block.timestamp + (leader == 0 ? 0 : run.rules.turnSeconds));
         offerBench(run, id);
         emit TurnOpened(task, id, group.turn, leader, group.base, uint40(block.timestamp));
@@ -166,6 +171,11 @@ abstract contract Groups is Runs {
         require(group.submission == 0, SubmissionPending());
     }
 
+    function enter(Run storage run, Group storage group, uint16 seat) private {
+        group.members.push(seat);
+        run.arrivedIn[seat] = group.turn;
+    }
+
     function replaceLeader(uint32 task, Run storage run, uint16 id) private {
         Group storage group = run.groups[id];
         setLive(run, group, false);
@@ -189,7 +199,7 @@ abstract contract Groups is Runs {
         Group storage group = run.groups[id];
         for (uint256 i; i < group.members.length; ++i) {
             run.seats[group.members[i]].group = into;
-            run.groups[into].members.push(group.members[i]);
+            enter(run, run.groups[into], group.members[i]);
         }
         delete group.members;
         group.merged = true;

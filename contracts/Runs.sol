@@ -17,7 +17,6 @@ abstract contract Runs is IGlobalAggregation {
         uint32 turn;
         uint32 base;
         uint40 deadline;
-        uint16 complaints;
         uint32 submission; // zero unless one is pending
         uint16 nextInQueue;
         uint32 versions; // its accepted submissions that counted toward a round
@@ -73,7 +72,9 @@ abstract contract Runs is IGlobalAggregation {
         Poll poll;
         uint16[MAX_COMMITTEE] committee;
         uint16[MAX_COMMITTEE] bench; // the groups whose leaders sit on the next committee
+        uint16 lastDiscarded; // the group behind the latest discard
         mapping(uint16 seat => Seat) seats;
+        mapping(uint16 seat => uint32 turn) arrivedIn;
         mapping(uint16 group => Group) groups;
         mapping(uint32 version => Model) versions;
         mapping(bytes32 act => bool) done;
@@ -125,6 +126,18 @@ abstract contract Runs is IGlobalAggregation {
 
     function leaderOf(uint32 task, uint16 group) external view returns (uint16) {
         return runs[task].groups[group].leader;
+    }
+
+    function groupAt(uint32 task, uint16 group) external view returns (Group memory) {
+        return runs[task].groups[group];
+    }
+
+    function totalsOf(uint32 task) external view returns (Totals memory) {
+        return runs[task].totals;
+    }
+
+    function pollOf(uint32 task) external view returns (Poll memory, uint16[MAX_COMMITTEE] memory committee) {
+        return (runs[task].poll, runs[task].committee);
     }
 
     /// Zero where credit says nothing about conduct: before the first version, and under the other credit rules.

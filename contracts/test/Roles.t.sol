@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: Apache-2.0
+pragma solidity ^0.8.30;
+
+import "./Fixture.sol";
+
+/// Every function that writes, called by everyone who lacks its role.
+contract RolesTest is Deployed {
+    function refusedAt(address target, bytes memory data, address sender, bytes4 selector) private {
+        vm.prank(sender);
+        (bool done, bytes memory reason) = target.call(data);
+        require(!done && bytes4(reason) == selector, "not refused with the expected error");
+    }
+
+    function nodeCallsRefused(address sender) private {
+        bytes4 why = NotNode.selector;
+        refusedAt(address(consortium), abi.encodeCall(consortium.announce, ("")), sender, why);
+        refusedAt(address(release), abi.encodeCall(release.join, (task, claim(1))), sender, why);
+        refusedAt(address(release), abi.encodeCall(release.decline, (task, "")), sender, why);
+        runCallsRefused(sender, why);
+    }
+
+    function runCallsRefused(address sender, bytes4 why) private {
+        bytes[8] memory calls;
+        calls[0] = abi.encodeCall(aggregation.submit, (task, 1, 1, "", "", 0, ""));
+        calls[1] = abi.encodeCall(aggregation.vote, (task, 1, 1, ballot(Outcome.Accepted), 0, ""));
+        calls[2] = abi.encodeCall(aggregation.expireVote, (task, 1, ballot(Outcome.Accepted)));
+        calls[3] = abi.encodeCall(aggregation.expireTurn, (task, 1, 1));
+        calls[4] = abi.encodeCall(aggregation.expireTask, (task));
+        calls[5] = abi.encodeCall(aggregation.complain, (task, 1, 1));
+        calls[6] = abi.encodeCall(aggregation.appeal, (task, 1, ""));
+        calls[7] = abi.encodeCall(aggregation.move, (task, 1, 0));
+        for (uint256 i; i < calls.length; ++i) {
+            refusedAt(address(aggregation), calls[i], sender, why);
+        }
+    }
+
+    function ownerCallsRefused(address sender) private {
+        address target = address(release);
+        refusedAt(
+            target, abi.encodeCall(release.formGroups, (task, 100, plans(1, 1), true)), sender, NotPublisher.selector
+        );
+        refusedAt(target, abi.encodeCall(release.cancel, (task)), sender, NotPublisher.selector);
+    }
+
+    function test_nodeCallsRefuseEveryOtherRole() public {
+        runTask(1, 2);
+        nodeCallsRefused(OUTSIDER);
+        nodeCallsRefused(AUDITOR);
+        nodeCallsRefused(PUBLISHER);
+        nodeCallsRefused(address(this));
+    }
+
+    function test_revokedNodeWritesNothing() public {
+        runTask(1, 2);
+        consortium.revoke(node(1));
+        nodeCallsRefused(node(1));
+        refused(node(1), TaskRelease.NotKeyHolder.selector);
+        release.enrol(task, node(3), 1, "");
+        publish();
+        refused(node(1), NotNode.selector);
+        release.abandon(task);
+    }
+
+    function test_runCallsNeedARunningTask() public {
+        admit(node(1), 1);
+        runCallsRefused(node(1), NotRunning.selector);
+        openTask(2);
+        runCallsRefused(node(1), NotRunning.selector);
+        form(plans(1, 2));
+        cancel();
+        runCallsRefused(node(1), NotRunning.selector);
+    }
+
+    function test_ownerCallsRefuseEveryoneElse() public {
+        openTask(1);
+        address[5] memory others = [OUTSIDER, AUDITOR, OTHER_PUBLISHER, node(1), address(this)];
+        for (uint256 i; i < others.length; ++i) {
+            ownerCallsRefused(others[i]);
+        }
+    }
+
+    function test_onlyPublishersPublish() public {
+        admit(node(1), 1);
+        consortium.revoke(PUBLISHER);
+        address[5] memory others = [OUTSIDER, AUDITOR, PUBLISHER, node(1), address(this)];
+        for (uint256 i; i < others.length; ++i) {
+            refused(others[i], NotPublisher.selector);
+            release.publish(offer(), needs, rules);
+        }
+    }
+
+    function test_revokedPublisherLosesItsTasks() public {
+        runTask(1, 2);
+        uint32 running = task;
+        publish();
+        consortium.revoke(PUBLISHER);
+        ownerCallsRefused(PUBLISHER);
+        refused(PUBLISHER, NotNode.selector);
+        release.abandon(task);
+        task = running;
+        refused(PUBLISHER, TaskRelease.NotKeyHolder.selector);
+        release.enrol(task, node(3), 1, "");
+        accept(1, 0);
+        same(progress().head, 1, "the task goes on");
+    }
+
+    function test_callsBetweenContractsRefuseEveryAccount() public {
+        runTask(1, 2);
+        bytes4 why = NotContract.selector;
+        bytes[5] memory calls;
+        calls[0] = abi.encodeCall(aggregation.prepare, (task, rules, Model("", "")));
+        calls[1] = abi.encodeCall(aggregation.addGroup, (task, 0, 0));
+        calls[2] = abi.encodeCall(aggregation.addSeat, (task, seatAt(1)));
+        calls[3] = abi.encodeCall(aggregation.start, (task));
+        calls[4] = abi.encodeCall(aggregation.halt, (task));
+        bytes memory conclude = abi.encodeCall(release.conclude, (task, State.Finished, Ending.Rounds));
+        address[5] memory others = [OUTSIDER, PUBLISHER, node(1), address(this), address(consortium)];
+        for (uint256 i; i < others.length; ++i) {
+            for (uint256 j; j < calls.length; ++j) {
+                refusedAt(address(aggregation), calls[j], others[i], why);
+            }
+            refusedAt(address(release), conclude, others[i], why);
+            refusedAt(address(consortium), abi.encodeCall(consortium.noteSeat, (node(1), 1, 1)), others[i], why);
+        }
+    }
+
+    function test_onlyTheAdministratorAdmitsAndRevokes() public {
+        admit(node(1), 7);
+        address[3] memory others = [OUTSIDER, PUBLISHER, node(1)];
+        for (uint256 i; i < others.length; ++i) {
+            refused(others[i], NotAdmin.selector);
+            consortium.admit(admission(OUTSIDER, 1));
+            refused(others[i], NotAdmin.selector);
+            consortium.revoke(AUDITOR);
+        }
+    }
+}
