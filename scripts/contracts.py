@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ def main() -> None:
     parser.add_argument("command", choices=["build", "check", "test", "lint", "format"])
     parser.add_argument("forge_arguments", nargs=argparse.REMAINDER, help="passed on to `forge test`")
     arguments = parser.parse_args()
-    commands = {
+    commands: dict[str, Callable[[], None]] = {
         "build": build,
         "check": check,
         "test": lambda: run(tools.find("forge"), "test", *arguments.forge_arguments),

@@ -96,7 +96,7 @@ def _install(tool: _Tool, folder: Path) -> None:
 
 def _install_from_conda_forge(tool: _Tool, folder: Path) -> None:
     # In a process of its own: rattler starts threads that never end, and the caller may be about to fork.
-    command = [sys.executable, "-P", Path(__file__).with_name("conda.py"), f"{tool.package}=={tool.version}"]
+    command = [sys.executable, "-P", "-m", "bgfl.testbed.conda", f"{tool.package}=={tool.version}"]
     subprocess.run([*command, folder, cache_folder() / "downloads"], check=True, capture_output=True, text=True)
 
 

@@ -1,0 +1,1 @@
+"""The gateway's own process: the bundled chain's one sequencer, in front of Anvil."""

@@ -1,0 +1,90 @@
+"""An Anvil that only the process which started it can reach. It holds nothing that the journal does not."""
+
+import json
+import socket
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bgfl.protocol.errors import UnavailableError
+from bgfl.testbed.processes import Child
+from bgfl.testbed.sequencer.errors import RpcError
+
+BLOCK_GAS_LIMIT = 30_000_000
+_ADMIN_BALANCE = 10**30
+_ANSWER_SECONDS = 60
+_ENVELOPE = b'{"jsonrpc":"2.0","id":0,'
+# Anvil always opens a TCP port, which can rewrite the chain. Linux lets it bind loopback's broadcast address, and
+# TCP cannot connect to a broadcast address.
+_DEAD_END = "127.255.255.255" if sys.platform == "linux" else "127.0.0.1"
+
+
+class AnvilLostError(UnavailableError):
+    """Anvil died or hangs."""
+
+
+def genesis_options(folder: Path, chain_id: int, admin: str, timestamp: int) -> list[str]:
+    """Options for a free chain on which only `admin` has funds. They name a file that is written into `folder`."""
+    genesis = {
+        "config": {"chainId": chain_id},
+        "timestamp": hex(timestamp),
+        "gasLimit": hex(BLOCK_GAS_LIMIT),
+        "difficulty": "0x0",
+        "alloc": {admin: {"balance": hex(_ADMIN_BALANCE)}},
+    }
+    path = folder / "genesis.json"
+    path.write_text(json.dumps(genesis))
+    return [
+        f"--init={path}",
+        "--accounts=0",
+        "--hardfork=shanghai",
+        "--base-fee=0",
+        "--gas-price=0",
+        "--disable-min-priority-fee",
+        "--no-create2",
+        "--no-cors",
+        "--order=fifo",
+        "--prune-history",
+        "--port=0",
+    ]
+
+
+class Anvil:
+    """For one thread at a time. It mines only when told to."""
+
+    def __init__(self, program: Path, log: Path, chain_id: int, admin: str, timestamp: int) -> None:
+        # The folder is its owner's alone, and goes as soon as the one connection is made.
+        with tempfile.TemporaryDirectory(prefix="bgfl-") as private:
+            path = f"{private}/ipc"
+            options = genesis_options(Path(private), chain_id, admin, timestamp)
+            command = [str(program), *options, "--no-mining", "--quiet", f"--ipc={path}", f"--host={_DEAD_END}"]
+            self._socket = socket.socket(socket.AF_UNIX)
+            self._child = Child("Anvil", command, log)
+            self._child.wait_until(lambda: self._socket.connect_ex(path) == 0)
+        self._socket.settimeout(_ANSWER_SECONDS)
+        self._answers = self._socket.makefile("rb", buffering=1 << 16)
+
+    def forward(self, method: str, params: str) -> bytes:
+        """The answer from after its id to its end, such as `"result":"0x1"}`, for JSON text `params`."""
+        try:
+            self._socket.sendall(f'{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{params}}}\n'.encode())
+            line = self._answers.readline()
+        except OSError as error:
+            raise AnvilLostError(f"Anvil does not answer: {error} (log: {self._child.log})") from error
+        if not line.endswith(b"\n"):
+            raise AnvilLostError(f"Anvil has stopped (log: {self._child.log})")
+        if line.startswith(_ENVELOPE):
+            return line[len(_ENVELOPE) : -1]
+        return json.dumps({"error": json.loads(line)["error"]})[1:].encode()  # it could not even read the id
+
+    def call(self, method: str, *params: object) -> Any:
+        answer = json.loads(b"{" + self.forward(method, json.dumps(params)))
+        if "error" in answer:
+            raise RpcError(answer["error"]["code"], answer["error"]["message"])
+        return answer["result"]
+
+    def stop(self) -> None:
+        self._child.stop(grace=0)
+        self._answers.close()
+        self._socket.close()

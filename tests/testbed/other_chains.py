@@ -1,0 +1,44 @@
+"""Chains with no gateway, on loopback, to show that the client needs only a standard EVM network."""
+
+import socket
+import time
+from contextlib import contextmanager
+
+from bgfl.testbed import tools
+from bgfl.testbed.processes import Child
+from bgfl.testbed.sequencer.anvil import BLOCK_GAS_LIMIT, genesis_options
+
+
+@contextmanager
+def bare_anvil(folder, admin, block_time=1):
+    """Yields the URL of an Anvil on which the address `admin` has funds."""
+    options = genesis_options(folder, 31338, admin, int(time.time()))
+    command = [tools.find("anvil"), *options, "--host=127.0.0.1", f"--block-time={block_time}"]
+    with _serving("Anvil", command, folder) as url:
+        yield url
+
+
+@contextmanager
+def bare_ganache(folder, admin_key):
+    """Yields the URL of a Ganache on which the owner of the 32-byte `admin_key` has funds. It charges for gas."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:  # Ganache refuses port 0
+        port = probe.getsockname()[1]
+    command = [
+        tools.find("ganache"),
+        "--server.host=127.0.0.1",
+        f"--server.port={port}",
+        f"--wallet.accounts=0x{admin_key.hex()},{10**30:#x}",
+        f"--miner.blockGasLimit={BLOCK_GAS_LIMIT}",
+        "--chain.hardfork=shanghai",
+    ]
+    with _serving("Ganache", command, folder) as url:
+        yield url
+
+
+@contextmanager
+def _serving(name, command, folder):
+    child = Child(name, command, folder / f"{name.lower()}.log", {"TMPDIR": str(folder)})
+    try:
+        yield "http://" + child.wait_for(r"Listening on (127\.0\.0\.1:\d+)\s")[1]
+    finally:
+        child.stop(grace=0)

@@ -1,0 +1,90 @@
+"""What the tests of the chain and of processes share."""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import textwrap
+
+import coincurve
+import psutil
+import pytest
+import rlp
+import urllib3
+from eth_hash.auto import keccak
+
+# Creates a stand-in for Consortium. A call of 36 bytes, such as isAdmitted(address), returns the word stored for its
+# argument; a call of 64 bytes stores its second word under its first, and logs the time with the first as topic.
+REGISTRY = bytes.fromhex(
+    "602a80600b5f395ff3000036604014601257600435545f5260205ff3005b6020355f3555425f525f3560205fa10000000000000000"
+)
+
+
+class RefusedError(Exception):
+    pass
+
+
+class Rpc:
+    def __init__(self, url, **options):
+        self.pool = urllib3.connection_from_url(url, retries=False, timeout=30, **options)
+
+    def post(self, payload):
+        return self.pool.request("POST", "/", json=payload).json()
+
+    def __call__(self, method, *params):
+        answer = self.post({"jsonrpc": "2.0", "id": 7, "method": method, "params": params})
+        assert answer["id"] == 7
+        if "error" in answer:
+            raise RefusedError(answer["error"]["message"])
+        return answer["result"]
+
+    def history(self):
+        return self("eth_getBlockByNumber", "latest", True), self("eth_getLogs", {"fromBlock": "0x0"})
+
+
+class Account:
+    def __init__(self, number):
+        self.key = coincurve.PrivateKey(keccak(b"test account %d" % number))
+        self.address = "0x" + keccak(self.key.public_key.format(False)[1:])[-20:].hex()
+
+    def sign(self, chain_id, nonce, to=None, data=b"", gas=200_000, gas_price=0):
+        fields = [nonce, gas_price, gas, bytes.fromhex(to[2:]) if to else b"", 0, data]
+        signature = self.key.sign_recoverable(rlp.encode([*fields, chain_id, 0, 0]), hasher=keccak)
+        r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+        return "0x" + rlp.encode([*fields, signature[64] + 35 + 2 * chain_id, r, s]).hex()
+
+    def send(self, rpc, to=None, data=b"", method="eth_sendRawTransactionSync", **options):
+        nonce = int(rpc("eth_getTransactionCount", self.address, "pending"), 16)
+        return rpc(method, self.sign(int(rpc("eth_chainId"), 16), nonce, to, data, **options))
+
+
+def admission(account, admitted=True):
+    return bytes.fromhex(account.address[2:].zfill(64)) + int(admitted).to_bytes(32)
+
+
+def assert_all_end(processes, timeout=10):
+    """An orphan counts as ended once it is a zombie: in a container, nothing may be there to reap it."""
+    assert processes
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for attempt in itertools.count():
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    break
+                assert attempt < timeout * 100, f"{process.cmdline()} is still running"
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    process.wait(0.01)
+
+
+def run_isolated(script, *arguments):
+    """Run Python in new user, network and mount namespaces, where only loopback exists."""
+    unshare = ["unshare", "--map-root-user", "--net", "--mount"]
+    if sys.platform != "linux" or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("needs Linux namespaces")
+    loopback_up = (
+        "import fcntl, socket, struct\n"
+        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))  # SIOCSIFFLAGS, IFF_UP\n"
+    )
+    command = [*unshare, sys.executable, "-c", loopback_up + textwrap.dedent(script), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
