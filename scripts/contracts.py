@@ -50,13 +50,13 @@ def compile_artifacts() -> dict[Path, str]:
         print(warning["formattedMessage"], file=sys.stderr)
     compiled = {name: contract for source in output["contracts"].values() for name, contract in source.items()}
     if missing := [name for name in CONTRACTS if name not in compiled]:
-        raise BgflError(f"contracts/ does not define {', '.join(missing)}.")
+        raise BgflError(f"contracts/ does not define {', '.join(missing)}")
 
     sizes = {name: len(compiled[name]["evm"]["deployedBytecode"]["object"]) // 2 for name in CONTRACTS}
     for name, size in sizes.items():
         print(f"{name:<20}{size:>7,} of {RUNTIME_LIMIT:,} bytes")
     if too_large := [name for name, size in sizes.items() if size > RUNTIME_LIMIT]:
-        raise BgflError(f"Too large to deploy: {', '.join(too_large)}.")
+        raise BgflError(f"too large to deploy: {', '.join(too_large)}")
 
     def text(contract: dict[str, Any]) -> str:
         artifact = {"abi": contract["abi"], "bytecode": "0x" + contract["evm"]["bytecode"]["object"]}
@@ -74,7 +74,7 @@ def build() -> None:
 def check() -> None:
     stale = [path.name for path, text in compile_artifacts().items() if not path.exists() or path.read_text() != text]
     if stale:
-        raise BgflError(f"Out of step with contracts/: {', '.join(stale)}. Run `make contracts`.")
+        raise BgflError(f"out of step with contracts/: {', '.join(stale)}; run `make contracts`")
 
 
 def run(*command: str | Path, **variables: str) -> None:

@@ -36,7 +36,7 @@ class KuboClient:
         try:
             self._pool = urllib3.connection_from_url(self.url, maxsize=16, retries=False)
         except urllib3.exceptions.LocationValueError as error:
-            raise InputError(f"{url!r} is not the address of an IPFS node, such as http://127.0.0.1:5001.") from error
+            raise InputError(f"{url!r} is not the address of an IPFS node, such as http://127.0.0.1:5001") from error
 
     def add(self, data: bytes) -> str:
         """Store and pin `data`. The same bytes get the same CID at every site."""
@@ -50,7 +50,7 @@ class KuboClient:
         with self._request("add", _ADD_OPTIONS, _LOCAL_TIMEOUT, parts, headers) as response:
             answer = response.read()
         if b'"Hash"' not in answer:  # Kubo had already sent its status when it failed
-            raise UnavailableError(f"IPFS at {self.url} could not store {len(data):,} bytes. Is its disk full?")
+            raise UnavailableError(f"IPFS at {self.url} could not store {len(data):,} bytes; is its disk full?")
         return str(json.loads(answer)["Hash"])
 
     def cat(self, cid: str, limit: int, timeout: float) -> bytes:
@@ -59,7 +59,7 @@ class KuboClient:
         with self._request("cat", {"arg": _checked(cid), "length": str(limit + 1)}, timeout) as response:
             size = int(response.headers.get("X-Content-Length", 0))
             if size > limit:
-                raise ProtocolError(f"{cid} is larger than the limit of {limit:,} bytes.")
+                raise ProtocolError(f"{cid} is larger than the limit of {limit:,} bytes")
             chunks, received = [], 0
             while received <= size and time.monotonic() < deadline and (chunk := response.read(_READ_SIZE)):
                 chunks.append(chunk)
@@ -68,7 +68,7 @@ class KuboClient:
             if received != size:
                 raise UnavailableError(
                     f"IPFS at {self.url} gave {received:,} of the {size:,} bytes of {cid}: "
-                    f"a block is damaged, or no peer supplied it within {timeout:g} s."
+                    f"a block is damaged, or no peer supplied it within {timeout:g} s"
                 )
         return b"".join(chunks)
 
@@ -119,7 +119,7 @@ class KuboClient:
                 response.close()  # a response that was read to its end has already given its connection back
                 response.release_conn()
         except urllib3.exceptions.NewConnectionError as error:
-            raise UnavailableError(f"{failed}: nothing answers there. Is Kubo running?") from error
+            raise UnavailableError(f"{failed}: nothing answers there; is Kubo running?") from error
         except urllib3.exceptions.HTTPError as error:
             raise UnavailableError(f"{failed}: {error}") from error
 
@@ -132,5 +132,5 @@ def _checked(cid: str) -> str:
 
 def _reason(response: urllib3.BaseHTTPResponse, timeout: float) -> str:
     if response.headers.get("Content-Type") != "application/json":
-        return f"it answered HTTP {response.status}. Is this Kubo's RPC port?"
+        return f"it answered HTTP {response.status}; is this Kubo's RPC port?"
     return str(response.json().get("Message")).replace("context deadline exceeded", f"not found within {timeout:g} s")

@@ -12,11 +12,11 @@ _CID = re.compile(r"bafybei[a-h][a-z2-7]{50}[aeimquy4]")
 
 def cid_from_hash(digest: bytes) -> str:
     if len(digest) != 32:
-        raise ProtocolError(f"The hash in a CID has 32 bytes, not {len(digest)}.")
+        raise ProtocolError(f"the hash in a CID has 32 bytes, not {len(digest)}")
     return "b" + base64.b32encode(_PREFIX + digest).decode().rstrip("=").lower()
 
 
 def cid_to_hash(cid: str) -> bytes:
     if not _CID.fullmatch(cid):
-        raise ProtocolError(f"{cid[:80]!r} is not a CID of BGFL's, which has 59 characters and starts with 'bafybei'.")
+        raise ProtocolError(f"{cid[:80]!r} is not a CID of BGFL's, which has 59 characters and starts with 'bafybei'")
     return base64.b32decode(cid[1:] + "======", casefold=True)[len(_PREFIX) :]

@@ -4,6 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
+PRIVATE = 0o600
+"""The mode of a file that only its owner can read."""
+
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -17,3 +20,13 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Until this returns, a power cut can undo a file's creation or replacement."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from bgfl.testbed.files import write_private
+from bgfl.protocol.files import PRIVATE, write_atomically
 
 _LIFETIME = datetime.timedelta(days=3650)
 
@@ -39,8 +39,8 @@ def make_self_signed(secret: Path, public: Path, names: Iterable[str]) -> None:
     private = key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    public.write_bytes(certificate)
-    write_private(secret, private + certificate)
+    write_atomically(public, certificate)
+    write_atomically(secret, private + certificate, PRIVATE)
 
 
 def _general_name(name: str) -> x509.GeneralName:

@@ -36,11 +36,11 @@ class LocalChain(Service):
         names: Sequence[str] = (),
     ) -> None:
         if admin is not None and not re.fullmatch(r"0x[0-9a-fA-F]{40}", admin):
-            raise InputError("The chain's administrator must be an address: 0x and 40 hexadecimal digits.")
+            raise InputError("the chain's administrator must be an address: 0x and 40 hexadecimal digits")
         if block_time is not None and not block_time > 0:
-            raise InputError(f"The block time must be more than 0 seconds, not {block_time}.")
+            raise InputError(f"the block time must be more than 0 seconds, not {block_time}")
         if not 0 <= port <= 65535:
-            raise InputError(f"The chain's port must be from 0 to 65535, not {port}.")
+            raise InputError(f"the chain's port must be from 0 to 65535, not {port}")
         self.folder = folder.absolute()
         self.port = port
         self.chain_id = 0
@@ -58,7 +58,7 @@ class LocalChain(Service):
 
     def _launch(self) -> Child:
         if self._admin is None and not (self.folder / "journal").exists():
-            raise InputError(f"There is no chain in {self.folder}.")
+            raise InputError(f"there is no chain in {self.folder}")
         settings = {
             "folder": self.folder,
             "anvil": tools.find("anvil"),
@@ -75,9 +75,9 @@ class LocalChain(Service):
                 from bgfl.testbed.certificates import make_self_signed
 
                 make_self_signed(self._tls_file, self.certificate, self._names)
-            child = Child("The chain", command, self.folder / "gateway.log")
+            child = Child("the chain", command, self.folder / "gateway.log")
         except OSError as error:
-            raise UnavailableError(f"Cannot keep a chain in {self.folder}: {error.strerror}.") from error
+            raise UnavailableError(f"cannot keep a chain in {self.folder}: {error.strerror}") from error
         ready = child.wait_for(r"Chain (\d+) is at block \d+, on port (\d+)\.", _REPLAY_SECONDS)
         self.chain_id, self.port = int(ready[1]), int(ready[2])
         for warning in re.findall(r"(?m)^WARNING: (.*)", child.output()):

@@ -11,7 +11,7 @@ def resolve(host: str) -> ipaddress.IPv4Address:
     try:
         return ipaddress.IPv4Address(socket.gethostbyname(host))
     except (OSError, UnicodeError) as error:
-        raise InputError(f"Cannot listen on {host!r}: give an IPv4 address of this machine, or its name.") from error
+        raise InputError(f"cannot listen on {host!r}: give an IPv4 address of this machine, or its name") from error
 
 
 def local_name(host: str) -> str:

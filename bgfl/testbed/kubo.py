@@ -10,8 +10,8 @@ from typing import Any
 
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.errors import InputError, UnavailableError
+from bgfl.protocol.files import PRIVATE, write_atomically
 from bgfl.testbed import hosts, tools
-from bgfl.testbed.files import write_private
 from bgfl.testbed.processes import Child, Service
 
 SWARM_KEY_BYTES = 32
@@ -61,9 +61,9 @@ class Kubo(Service):
         swarm_port: int = 0,
     ) -> None:
         if swarm_key is not None and len(swarm_key) != SWARM_KEY_BYTES:
-            raise InputError(f"A swarm key has {SWARM_KEY_BYTES} bytes, not {len(swarm_key)}.")
+            raise InputError(f"a swarm key has {SWARM_KEY_BYTES} bytes, not {len(swarm_key)}")
         if swarm_key is None and not hosts.resolve(swarm_host).is_loopback:
-            raise InputError(f"IPFS needs a swarm key to listen on {swarm_host}, or anyone could join it.")
+            raise InputError(f"IPFS needs a swarm key to listen on {swarm_host}, or anyone could join it")
         self.repo = repo.absolute()
         self.api_port = api_port
         self.swarm_port = swarm_port
@@ -96,7 +96,7 @@ class Kubo(Service):
             self._configure()
             child = self._run(self.repo, "daemon", "--migrate=false")
         except OSError as error:
-            raise UnavailableError(f"Cannot keep an IPFS store in {self.repo}: {error.strerror}.") from error
+            raise UnavailableError(f"cannot keep an IPFS store in {self.repo}: {error.strerror}") from error
         ready = child.wait_for(r"(?s)Swarm listening on \S+:(\d+) .*RPC API server listening on \S+/(\d+).*is ready")
         self.swarm_port, self.api_port = int(ready[1]), int(ready[2])
         for peer in self._peers:
@@ -121,7 +121,7 @@ class Kubo(Service):
         exit_code = child.wait()
         child.stop()
         if exit_code:
-            raise UnavailableError(f"Could not make an IPFS store in {self.repo} (log: {child.log})")
+            raise UnavailableError(f"could not make an IPFS store in {self.repo} (log: {child.log})")
         for path in sorted(draft.iterdir(), key=lambda path: path.name == "config"):
             if not (self.repo / path.name).exists():
                 path.rename(self.repo / path.name)
@@ -144,9 +144,10 @@ class Kubo(Service):
         for mount in config["Datastore"]["Spec"]["mounts"]:
             if mount["type"] == "flatfs":
                 mount["sync"] = True
-        write_private(self.repo / "config", json.dumps(config, indent=2).encode())
+        write_atomically(self.repo / "config", json.dumps(config, indent=2).encode(), PRIVATE)
         if self._swarm_key:
-            write_private(self.repo / "swarm.key", f"/key/swarm/psk/1.0.0/\n/base16/\n{self._swarm_key.hex()}".encode())
+            text = f"/key/swarm/psk/1.0.0/\n/base16/\n{self._swarm_key.hex()}"
+            write_atomically(self.repo / "swarm.key", text.encode(), PRIVATE)
 
 
 def connect_all(nodes: Sequence[Kubo]) -> None:

@@ -113,7 +113,7 @@ class Child:
 
     def _last_words(self) -> str:
         if shutil.disk_usage(self.log.parent).free == 0:
-            return "the disk is full. Free some space and start again."
+            return "the disk is full; free some space and start again"
         lines = self.output().strip().splitlines()
         return lines[-1] if lines else f"it ended with code {self._process.returncode}"
 
@@ -134,7 +134,7 @@ class Service(ABC):
     @property
     def pid(self) -> int:
         if self._child is None:
-            raise UnavailableError(f"{type(self).__name__} has not been started.")
+            raise UnavailableError(f"{type(self).__name__} has not been started")
         return self._child.pid
 
     def start(self) -> None:

@@ -55,7 +55,7 @@ def find(tool: str) -> Path:
     variable = f"BGFL_{tool.upper()}"
     if own := os.environ.get(variable):
         if not (found := shutil.which(Path(own).expanduser())):
-            raise InputError(f"{variable} is {own!r}, which is not a program. Point it at {pinned.title}, or unset it.")
+            raise InputError(f"{variable} is {own!r}, which is not a program; point it at {pinned.title}, or unset it")
         return Path(found).absolute()
 
     folder = cache_folder() / f"{tool}-{pinned.version}"
@@ -64,9 +64,9 @@ def find(tool: str) -> Path:
             _install(pinned, folder)
         except Exception as error:  # rattler's errors share no base class
             raise UnavailableError(
-                f"Could not install {pinned.title} {pinned.version} ({pinned.package} from {pinned.registry}) "
-                f"into {folder}: {_cause(error)}\n"
-                f"Check the network and try again, or install {pinned.title} yourself and set {variable} to its path."
+                f"could not install {pinned.title} {pinned.version} ({pinned.package} from {pinned.registry}) "
+                f"into {folder}: {_cause(error)}; "
+                f"check the network and try again, or install {pinned.title} yourself and set {variable} to its path"
             ) from error
     return folder / pinned.program
 

@@ -31,7 +31,7 @@ def serve(
         try:
             listener = socket.create_server((host, port), backlog=1024)
         except OSError as error:
-            raise UnavailableError(f"Cannot listen on {host}:{port}: {error.strerror}.") from error
+            raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}") from error
         print(f"Chain {ledger.chain_id} is at block {ledger.head}, on port {listener.getsockname()[1]}.", flush=True)
         Server(listener, partial(rpc.answer, ledger), tls).serve_forever()
     finally:
@@ -43,7 +43,7 @@ def _tls_context(certificate: str) -> ssl.SSLContext:
     try:
         context.load_cert_chain(certificate)
     except OSError as error:
-        raise InputError(f"{certificate} is not a PEM file that holds a private key and its certificate.") from error
+        raise InputError(f"{certificate} is not a PEM file that holds a private key and its certificate") from error
     return context
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
+from bgfl.protocol.files import PRIVATE, sync_folder
 
 Record = dict[str, Any]
 _LOCK_WAIT_SECONDS = 1.0  # time for the previous owner to die, if it was killed a moment ago
@@ -45,11 +46,11 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE)
         try:
             self._lock()
             self._size = self._drop_torn_end()
-            _sync_folder(path.parent)
+            sync_folder(path.parent)
         except BaseException:
             self.close()
             raise
@@ -88,8 +89,8 @@ class Journal:
             with contextlib.suppress(OSError):
                 os.ftruncate(self._descriptor, self._size)
             raise JournalWriteError(
-                f"The chain cannot write to {self.path}: {error.strerror}. "
-                "Nothing that it acknowledged is lost; free some space and try again."
+                f"the chain cannot write to {self.path}: {error.strerror}; "
+                "nothing that it acknowledged is lost, so free some space and try again"
             ) from error
 
     def _lock(self) -> None:
@@ -98,7 +99,7 @@ class Journal:
             with contextlib.suppress(BlockingIOError):
                 return fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             time.sleep(0.01)
-        raise InputError(f"The chain in {self.path.parent} is already running. Stop it, or use another folder.")
+        raise InputError(f"the chain in {self.path.parent} is already running; stop it, or use another folder")
 
     def _drop_torn_end(self) -> int:
         """Check every line, and return the size of the sound ones."""
@@ -111,7 +112,7 @@ class Journal:
                     is_torn = not line.endswith(b"\n") or b"\0\0" in line
                     if not is_torn or file.read(1) or _ends_badly(line):
                         raise self._damaged(number)
-                    _log.warning("Dropped a half-written last entry of %s. It was never acknowledged.", self.path)
+                    _log.warning("dropped a half-written last entry of %s, which was never acknowledged", self.path)
                     os.ftruncate(self._descriptor, size)
                     break
                 size += len(line)
@@ -119,17 +120,9 @@ class Journal:
 
     def _damaged(self, number: int) -> DamagedJournalError:
         return DamagedJournalError(
-            f"Line {number} of {self.path} is damaged. The file was left as it is; restore it from a backup."
+            f"line {number} of {self.path} is damaged; the file was left as it is, so restore it from a backup"
         )
 
 
 def _ends_badly(line: bytes) -> bool:
     return not line.endswith(b"\0") and decode(line[:-1] + b"\n") is not None
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

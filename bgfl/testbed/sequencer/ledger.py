@@ -76,7 +76,7 @@ class Ledger:
             timeout = _RECEIPT_SECONDS + (self._block_time or 0)
             while (answer := self.read("eth_getTransactionReceipt", f'["{transaction.hash}"]')) == b'"result":null}':
                 if not self._lock.wait(timeout):
-                    raise UnavailableError(f"Transaction {transaction.hash} was accepted but is not yet in a block.")
+                    raise UnavailableError(f"transaction {transaction.hash} was accepted but is not yet in a block")
             return answer
 
     def close(self) -> None:
@@ -91,7 +91,7 @@ class Ledger:
             try:
                 return self._attempt(action)
             except AnvilLostError as error:
-                _log.warning("%s; rebuilding the chain from its journal.", error)
+                _log.warning("%s; rebuilding the chain from its journal", error)
                 return self._attempt(action)
 
     def _attempt(self, action: Callable[[Anvil], T]) -> T:
@@ -109,7 +109,7 @@ class Ledger:
         if anvil.call("eth_getTransactionByHash", transaction.hash):
             return
         if not self._is_admitted(anvil, transaction.sender):
-            raise RpcError(TRANSACTION_REJECTED, f"Account {transaction.sender} is not admitted to this consortium.")
+            raise RpcError(TRANSACTION_REJECTED, f"account {transaction.sender} is not admitted to this consortium")
         expected = int(anvil.call("eth_getTransactionCount", transaction.sender, "pending"), 16)
         if transaction.nonce != expected:
             fault = "low" if transaction.nonce < expected else "high"
@@ -183,14 +183,14 @@ class Ledger:
         genesis = next(self._journal.records(), None)
         if genesis is None:
             if admin is None:
-                raise InputError(f"There is no chain in {folder}.")
+                raise InputError(f"there is no chain in {folder}")
             chain_id = 2**32 + secrets.randbelow(2**44)  # so that no signature for one chain is valid on another
             genesis = {"format": FORMAT_VERSION, "chain_id": chain_id, "admin": admin.lower(), "time": int(time.time())}
             self._journal.append(genesis)
         if genesis.get("format") != FORMAT_VERSION:
-            raise InputError(f"The chain in {folder} has format {genesis.get('format')}, not {FORMAT_VERSION}.")
+            raise InputError(f"the chain in {folder} has format {genesis.get('format')}, not {FORMAT_VERSION}")
         if admin and admin.lower() != genesis["admin"]:
-            raise InputError(f"The chain in {folder} belongs to {genesis['admin']}, not to {admin}.")
+            raise InputError(f"the chain in {folder} belongs to {genesis['admin']}, not to {admin}")
         return genesis
 
     def _replay(self) -> Anvil:
@@ -213,8 +213,8 @@ class Ledger:
             anvil.stop()
             if isinstance(error, RpcError):
                 raise DamagedJournalError(
-                    f"{self._journal.path} does not replay to the same chain: {error}. "
-                    "Use the version of Anvil that wrote it."
+                    f"{self._journal.path} does not replay to the same chain: {error}; "
+                    "use the version of Anvil that wrote it"
                 ) from error
             raise
         return anvil

@@ -40,11 +40,11 @@ def answer(ledger: Ledger, body: bytes) -> bytes:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError):
-        return _response(None, _error(errors.PARSE_ERROR, "The request is not JSON."))
+        return _response(None, _error(errors.PARSE_ERROR, "the request is not JSON"))
     if not isinstance(request, list):
         return _answer_one(ledger, request)
     if not 0 < len(request) <= BATCH_LIMIT:
-        return _response(None, _error(errors.INVALID_REQUEST, f"A batch holds 1 to {BATCH_LIMIT:,} requests."))
+        return _response(None, _error(errors.INVALID_REQUEST, f"a batch holds 1 to {BATCH_LIMIT:,} requests"))
     responses, size = [], 0
     for item in request:
         responses.append(_answer_one(ledger, item, has_room=size < BATCH_ANSWER_LIMIT))
@@ -57,10 +57,10 @@ def _answer_one(ledger: Ledger, request: Any, *, has_room: bool = True) -> bytes
         case {"id": int() | str() | None as request_id, "method": str(method)}:
             pass
         case _:
-            return _response(None, _error(errors.INVALID_REQUEST, "A request needs an id and a method."))
+            return _response(None, _error(errors.INVALID_REQUEST, "a request needs an id and a method"))
     try:
         if not has_room:
-            raise RpcError(errors.LIMIT_EXCEEDED, f"A batch's answers stop at {BATCH_ANSWER_LIMIT:,} bytes.")
+            raise RpcError(errors.LIMIT_EXCEEDED, f"a batch's answers stop at {BATCH_ANSWER_LIMIT:,} bytes")
         outcome = _dispatch(ledger, method, request.get("params") or [])
     except RpcError as error:
         outcome = _error(error.code, str(error))
@@ -71,9 +71,9 @@ def _answer_one(ledger: Ledger, request: Any, *, has_room: bool = True) -> bytes
 
 def _dispatch(ledger: Ledger, method: str, params: Any) -> bytes:
     if method not in METHODS:
-        raise RpcError(errors.METHOD_NOT_FOUND, f"This chain does not offer {method[:60]}.")
+        raise RpcError(errors.METHOD_NOT_FOUND, f"this chain does not offer {method[:60]}")
     if not isinstance(params, list):
-        raise RpcError(errors.INVALID_PARAMS, "params must be a list.")
+        raise RpcError(errors.INVALID_PARAMS, "params must be a list")
     if method in _SENDS:
         transaction = transactions.parse(params[0] if params else None, ledger.chain_id)
         ledger.send(transaction)
@@ -85,7 +85,7 @@ def _dispatch(ledger: Ledger, method: str, params: Any) -> bytes:
             return b'"result":[]}'  # nearly every poll
         text = _encode(_with_bounded_gas(params) if method in _EXECUTIONS else params)
     except (ValueError, TypeError, RecursionError) as error:
-        raise RpcError(errors.INVALID_PARAMS, f"Invalid params for {method}.") from error
+        raise RpcError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
     return ledger.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
 
 
@@ -102,7 +102,7 @@ def _with_bounded_gas(params: list[Any]) -> list[Any]:
         case [dict(call), *block] if len(block) <= 1:
             gas = min(int(call.get("gas") or hex(BLOCK_GAS_LIMIT), 16), BLOCK_GAS_LIMIT)
             return [call | {"gas": hex(gas)}, *block]
-    raise RpcError(errors.INVALID_PARAMS, "A call takes a transaction and a block, and no overrides.")
+    raise RpcError(errors.INVALID_PARAMS, "a call takes a transaction and a block, and no overrides")
 
 
 def _error(code: int, message: str) -> bytes:

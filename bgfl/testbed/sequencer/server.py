@@ -21,7 +21,7 @@ class _RefusalError(Exception):
         self.response = _http(status, f"{reason}\n".encode(), b"Content-Type: text/plain\r\nConnection: close")
 
 
-_TOO_LARGE = (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A request may have at most {REQUEST_LIMIT:,} bytes.")
+_TOO_LARGE = (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a request may have at most {REQUEST_LIMIT:,} bytes")
 
 
 def _http(status: HTTPStatus, body: bytes, headers: bytes = b"Content-Type: application/json") -> bytes:
@@ -61,14 +61,14 @@ class _Exchange:
         except httptools.HttpParserCallbackError as error:
             raise error.__context__ or error from None
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise _RefusalError(HTTPStatus.BAD_REQUEST, "This port takes JSON-RPC over plain HTTP/1.1.") from error
+            raise _RefusalError(HTTPStatus.BAD_REQUEST, "this port takes JSON-RPC over plain HTTP/1.1") from error
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
         if name == b"content-length" and int(value) > REQUEST_LIMIT:
             raise _RefusalError(*_TOO_LARGE)
         if name == b"origin":  # a browser sends it with every POST, also after DNS rebinding
-            raise _RefusalError(HTTPStatus.FORBIDDEN, "Web pages may not use this chain.")
+            raise _RefusalError(HTTPStatus.FORBIDDEN, "web pages may not use this chain")
         if name == b"expect":
             self._connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
 
@@ -77,7 +77,7 @@ class _Exchange:
 
     def on_message_complete(self) -> None:
         if self._parser.get_method() != b"POST":
-            raise _RefusalError(HTTPStatus.METHOD_NOT_ALLOWED, "This is a BGFL chain. It takes JSON-RPC by POST.")
+            raise _RefusalError(HTTPStatus.METHOD_NOT_ALLOWED, "this is a BGFL chain, which takes JSON-RPC by POST")
         self._connection.sendall(_http(HTTPStatus.OK, self._answer(bytes(self._body))))
         self._keep_alive = self._parser.should_keep_alive()
         self._body.clear()

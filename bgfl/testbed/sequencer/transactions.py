@@ -26,7 +26,7 @@ def parse(text: object, chain_id: int) -> Transaction:
             raise TypeError(text)
         raw = bytes.fromhex(text.removeprefix("0x"))
         if len(raw) > TRANSACTION_LIMIT:
-            raise RpcError(LIMIT_EXCEEDED, f"A transaction may have at most {TRANSACTION_LIMIT:,} bytes.")
+            raise RpcError(LIMIT_EXCEEDED, f"a transaction may have at most {TRANSACTION_LIMIT:,} bytes")
         kind = raw[:1] if raw[:1] in _TYPES else b""
         *fields, v, r, s = rlp.decode(raw[len(kind) :])
         if kind:
@@ -36,11 +36,11 @@ def parse(text: object, chain_id: int) -> Transaction:
             nonce = int.from_bytes(fields[0])
             fields += [chain_id, 0, 0]
         if signed_for != chain_id:
-            raise RpcError(TRANSACTION_REJECTED, f"The transaction is not signed for chain {chain_id} (EIP-155).")
+            raise RpcError(TRANSACTION_REJECTED, f"the transaction is not signed for chain {chain_id} (EIP-155)")
         signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + bytes([parity])
         key = coincurve.PublicKey.from_signature_and_message(signature, kind + rlp.encode(fields), hasher=keccak)
     except (ValueError, TypeError, IndexError, AttributeError, RecursionError, rlp.RLPException) as error:
-        raise RpcError(INVALID_PARAMS, "This is not a signed legacy, EIP-2930 or EIP-1559 transaction.") from error
+        raise RpcError(INVALID_PARAMS, "this is not a signed legacy, EIP-2930 or EIP-1559 transaction") from error
     return Transaction("0x" + raw.hex(), "0x" + keccak(raw).hex(), _address(key.format(compressed=False)[1:]), nonce)
 
 
