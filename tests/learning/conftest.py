@@ -48,7 +48,11 @@ def arrays():
     def make(shape=(5,), target="classes", rows=70):
         x = np.random.default_rng(0).normal(size=(rows, *shape))
         last = x.reshape(rows, -1)[:, -1]
-        y = {"classes": np.digitize(last, [-0.4, 0.4]), "rare": last > np.quantile(last, 0.9), "quantity": 100 + 30 * last}[target]
+        y = {
+            "classes": np.digitize(last, [-0.4, 0.4]),
+            "rare": last > np.quantile(last, 0.9),
+            "quantity": 100 + 30 * last,
+        }[target]
         return source_from_arrays(x, y)
 
     return make
