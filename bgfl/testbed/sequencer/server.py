@@ -40,7 +40,7 @@ class _Exchange:
     def __init__(self, connection: socket.socket, answer: Callable[[bytes], bytes]) -> None:
         self._connection = connection
         self._answer = answer
-        self._parser = httptools.HttpRequestParser(self)  # type: ignore[arg-type]  # the other callbacks are optional
+        self._parser = httptools.HttpRequestParser(self)
         self._body = bytearray()
         self._received = 0
         self._keep_alive = True
