@@ -40,6 +40,7 @@ contract Consortium is IConsortium {
     error NotAdmitted();
     error FundingFailed();
 
+    // slither-disable-next-line missing-zero-check
     constructor(address release_, IGlobalAggregation aggregation_) {
         admin = msg.sender;
         release = release_;

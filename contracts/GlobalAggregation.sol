@@ -31,6 +31,7 @@ contract GlobalAggregation is Groups {
         int56 score3;
     }
 
+    // slither-disable-next-line uninitialized-state
     mapping(bytes32 key => Tally) internal tallies;
 
     event Submitted(

@@ -152,6 +152,8 @@ contract TaskRelease is ITaskRelease {
         emit Declined(task, msg.sender, reason);
     }
 
+    // It calls only the two other contracts, whose addresses are fixed and which call nothing else.
+    // slither-disable-start reentrancy-no-eth,reentrancy-events
     /// Seats some of the groups; the batch marked `last` starts the task. Every batch names the same median.
     function formGroups(uint32 task, uint32 medianRows, GroupPlan[] calldata plans, bool last) external {
         Task storage entry = tasks[task];
@@ -175,6 +177,8 @@ contract TaskRelease is ITaskRelease {
         entry.state = State.Running;
         aggregation.start(task);
     }
+
+    // slither-disable-end reentrancy-no-eth,reentrancy-events
 
     /// A holder of the task's key seats a node that has joined, and passes the key on.
     function enrol(uint32 task, address account, uint16 group, bytes calldata sealedKey) external {

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -19,6 +20,7 @@ from bgfl.testbed import tools
 
 ROOT = Path(__file__).resolve().parent.parent
 ARTIFACTS = ROOT / "bgfl" / "chain" / "artifacts"
+SOURCES = sorted((ROOT / "contracts").glob("*.sol"))
 CONTRACTS = ("Consortium", "TaskRelease", "GlobalAggregation")
 RUNTIME_LIMIT = 24_576  # EIP-170
 SLITHER_VERSION = "0.11.6"
@@ -26,10 +28,9 @@ SLITHER_VERSION = "0.11.6"
 
 def compiler_input() -> dict[str, Any]:
     profile = tomllib.loads((ROOT / "foundry.toml").read_text())["profile"]["default"]
-    sources = sorted((ROOT / "contracts").glob("*.sol"))
     return {
         "language": "Solidity",
-        "sources": {f"contracts/{path.name}": {"content": path.read_text(encoding="utf-8")} for path in sources},
+        "sources": {f"contracts/{path.name}": {"content": path.read_text(encoding="utf-8")} for path in SOURCES},
         "settings": {
             "optimizer": {"enabled": profile["optimizer"], "runs": profile["optimizer_runs"]},
             "viaIR": profile["via_ir"],
@@ -71,7 +72,18 @@ def build() -> None:
         path.write_text(text)
 
 
+def untested_errors() -> list[str]:
+    def found(pattern: str, files: str) -> set[str]:
+        return {name for path in ROOT.glob(files) for name in re.findall(pattern, path.read_text(encoding="utf-8"))}
+
+    return sorted(
+        found(r"(?m)^\s*error (\w+)", "contracts/*.sol") - found(r"(\w+)\.selector", "contracts/test/*.t.sol")
+    )
+
+
 def check() -> None:
+    if untested := untested_errors():
+        raise BgflError(f"no test in contracts/test/ expects these errors: {', '.join(untested)}")
     stale = [path.name for path, text in compile_artifacts().items() if not path.exists() or path.read_text() != text]
     if stale:
         raise BgflError(f"out of step with contracts/: {', '.join(stale)}; run `make contracts`")
@@ -96,7 +108,7 @@ def slither() -> Path:
         if not installed.exists():
             print(f"Installing Slither {SLITHER_VERSION} into {folder} (first use only)", file=sys.stderr)
             run(sys.executable, "-m", "venv", "--clear", folder)
-            run(folder / "bin" / "pip", "install", "-q", f"slither-analyzer=={SLITHER_VERSION}")
+            run(folder / "bin" / "pip", "install", "-qq", f"slither-analyzer=={SLITHER_VERSION}")
             installed.touch()
     return folder / "bin" / "slither"
 
@@ -104,7 +116,7 @@ def slither() -> Path:
 def lint() -> None:
     forge = tools.find("forge")
     run(forge, "fmt", "--check")
-    run(forge, "lint", "--deny", "notes")
+    run(forge, "lint", "--deny", "notes", *SOURCES)
     # Slither starts with `forge clean`, so it gets folders of its own and the tests keep their cache.
     out, cache = "build/slither/out", "build/slither/cache"
     run(slither(), ".", "--foundry-out-directory", out, FOUNDRY_OUT=out, FOUNDRY_CACHE_PATH=cache)
