@@ -80,6 +80,12 @@ def error_name(data: object) -> str | None:
     return error.name if error else None
 
 
+def load_all() -> None:
+    """Does now what the first call and the first event would otherwise do."""
+    _by_hash("event", 32)
+    _by_hash("function", 4)
+
+
 @cache
 def _by_hash(kind: str, size: int) -> dict[bytes, Signature]:
     return {each.hash[:size]: each for contract in CONTRACTS for each in _signatures(contract, kind)}

@@ -22,6 +22,7 @@ from bgfl.protocol.turn import Turn
 
 ADMISSION_FUNDS = 100 * 10**18
 _ADMISSIONS_PER_TRANSACTION = 50
+_BLOCKS_PER_BATCH = 500
 
 
 class Admission(NamedTuple):
@@ -70,6 +71,14 @@ class Chain:
 
     def reputation(self, account: str) -> int:
         return int(self.view("Consortium", "reputationOf", account))
+
+    def gas_used(self, first_block: int, last_block: int) -> int:
+        total = 0
+        for start in range(first_block, last_block + 1, _BLOCKS_PER_BATCH):
+            numbers = range(start, min(last_block + 1, start + _BLOCKS_PER_BATCH))
+            blocks = self.rpc.batch("eth_getBlockByNumber", [(hex(number), False) for number in numbers])
+            total += sum(int(block["gasUsed"], 16) for block in blocks)
+        return total
 
     def admit(self, admissions: Sequence[Admission], funds: int = ADMISSION_FUNDS) -> None:
         """`funds` is the wei that each gets for its gas."""

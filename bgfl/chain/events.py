@@ -224,6 +224,7 @@ def _accepted(task: Task, event: Event) -> None:
         submission.version, score = len(task.versions), event["score"]
         model = _model(event["model"])
         task.versions.append(Version(submission.version, model, score, submission.number, event.transaction, event["time"]))
+        task.head.round = task.counted / len(task.groups)
         if task.best is None or score >= task.best.score:
             task.best = task.head
     for judgement, credit in zip(submission.judgements, event["credits"], strict=True):

@@ -9,9 +9,11 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
 from bgfl.chain.rpc import Rpc
 from bgfl.chain.state import Consortium
-from bgfl.protocol.errors import InputError
+from bgfl.protocol.errors import InputError, UnavailableError
 
 _BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range
+_WATCHER_POLL_SECONDS = 0.05
+_LONGEST_OUTAGE_SECONDS = 120
 
 
 class Reader:
@@ -32,10 +34,29 @@ class Reader:
         with self._fetching:
             if not self._is_right_chain:
                 self._check_chain()
-            head = int(self._rpc.call("eth_blockNumber"), 16)
+            head = self.head()
             while self.block < head:
                 self._read_to(min(head, self.block + _BLOCKS_PER_REQUEST))
         return self.state
+
+    def head(self) -> int:
+        return int(self._rpc.call("eth_blockNumber"), 16)
+
+    def follow_until(self, is_met: Callable[[], object], each_time: Callable[[], None] = lambda: None) -> None:
+        """For one who watches and holds nobody up. It waits out a short outage of the chain."""
+        last_contact = time.monotonic()
+        while True:
+            each_time()
+            try:
+                self.refresh()
+                last_contact = time.monotonic()
+            except UnavailableError:
+                if time.monotonic() - last_contact > _LONGEST_OUTAGE_SECONDS:
+                    raise
+            with self.changed:
+                if is_met():
+                    return
+            time.sleep(max(_WATCHER_POLL_SECONDS, self.poll_interval()))
 
     def poll_interval(self) -> float:
         """Short while events come quickly, and longer the longer the chain has been quiet."""

@@ -10,6 +10,7 @@ import urllib3
 from bgfl.protocol.errors import BgflError, UnavailableError
 
 _TIMEOUT = urllib3.Timeout(connect=3, read=30)
+_RESOURCE_UNAVAILABLE = -32002  # EIP-1474
 _HEADERS = {"Content-Type": "application/json"}
 
 
@@ -54,6 +55,8 @@ class Rpc:
 
 
 def _result(reply: dict[str, Any]) -> Any:
+    if "error" in reply and reply["error"].get("code") == _RESOURCE_UNAVAILABLE:
+        raise UnavailableError(f"the chain is unavailable: {reply['error'].get('message')}")
     if "error" in reply:
         raise RpcError(reply["error"])
     return reply["result"]

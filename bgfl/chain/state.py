@@ -151,6 +151,7 @@ class Version:
     submission: int | None
     transaction: str
     time: int
+    round: float = 0
 
 
 @dataclass(slots=True)
@@ -216,6 +217,11 @@ class Task:
     def round(self) -> int:
         """How many rounds are complete."""
         return self.counted // max(1, len(self.groups))
+
+    def unanswered(self, consortium: "Consortium") -> list[str]:
+        """The nodes that have neither joined nor said why not."""
+        nodes = (address for address in consortium.members if consortium.has_role(address, Role.NODE))
+        return [address for address in nodes if address not in self.claims and address not in self.declined]
 
     def turn_deadline(self, turn: Turn) -> int:
         return turn.opened + (self.rules.turn_seconds if turn.leader else 0)

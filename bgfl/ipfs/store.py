@@ -31,7 +31,7 @@ class TaskStore:
     def __init__(self, kubo: KuboClient, key: TaskKey, specification: Specification, meter: Meter = unmetered) -> None:
         self.key = key
         self.size_limit = codecs.size_limit(specification.manifest) + OVERHEAD
-        self._kubo, self._specification, self._meter = kubo, specification, meter
+        self._kubo, self.specification, self._meter = kubo, specification, meter
         self._timeout = specification.settings.vote.fetch + self.size_limit / MIB
         self._lock = threading.Lock()
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
@@ -73,7 +73,7 @@ class TaskStore:
         with self._lock:
             weights = self._models.get(cid + digest)
         if weights is None:
-            weights = codecs.decode(self._specification.manifest, self.get(cid, digest))
+            weights = codecs.decode(self.specification.manifest, self.get(cid, digest))
             with self._lock:
                 self._models[cid + digest] = weights
         return weights
@@ -94,7 +94,7 @@ class TaskStore:
         return record
 
     def frozen(self) -> Tensors:
-        cid = self._specification.frozen
+        cid = self.specification.frozen
         return self.large_tensors(cid, MAX_MODEL_BYTES) if cid else {}
 
     def large_tensors(self, cid: str, limit: int) -> Tensors:

@@ -13,16 +13,15 @@ from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.limits import MAX_VALIDATION_BYTES
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.mixing import MAX_MARK
-from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Array, Tensors
 
 
 class TaskContext:
     """Runs the task's own code, if it has any, so build one only once that code is approved."""
 
-    def __init__(self, task: Task, scope: Scope, specification: Specification, store: TaskStore) -> None:
-        self.task, self.scope, self.specification, self.store = task, scope, specification, store
-        self.settings, self.manifest = specification.settings, specification.manifest
+    def __init__(self, task: Task, scope: Scope, store: TaskStore) -> None:
+        self.task, self.scope, self.specification, self.store = task, scope, store.specification, store
+        self.settings, self.manifest = store.specification.settings, store.specification.manifest
         self._evaluating = threading.RLock()
 
     def new_learner(self) -> Learner:

@@ -106,7 +106,9 @@ class Desk:
                     awaited, is_quorate = self._attendance(turn, place, updates, now)
                     quorum_at = min(quorum_at, now) if is_quorate else quorum_at
                     grace = self._settings.grace and max(self._settings.grace, quorum_at - began)
-                    if not awaited or now >= min(quorum_at + grace, began + self._settings.deadline):
+                    # With nobody in reach, a pause keeps the leader from filling the chain with empty turns.
+                    is_complete = not awaited and (bool(updates) or now >= began + self._settings.silence)
+                    if is_complete or now >= min(quorum_at + grace, began + self._settings.deadline):
                         self._inbox = {}
                         return updates
                     post.changed.wait(_RECHECK_SECONDS)

@@ -84,7 +84,7 @@ class Leader:
     def submit(self, turn: Turn, result: Result) -> None:
         post, store = self.post, self.post.context.store
         record = store.put_record(result.record)
-        change = store.put(result.change, "uplink") if result.change else record
+        change = store.put(result.change, "submission") if result.change else record
         self.last_submitted = record, result
         post.chain.submit(post.task, turn, record, change, result.weight, result.record.judgements(turn))
 

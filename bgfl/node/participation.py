@@ -100,7 +100,7 @@ class Participation:
         key = chain.identity.open_key(task.sealed_keys[self._address])
         store = TaskStore(self._kubo, key, specification, conduct.meter)
         seat = task.seats[task.seat_of[self._address]]
-        post = Post(chain, TaskContext(task, self._scope, specification, store), seat, self._closed)
+        post = Post(chain, TaskContext(task, self._scope, store), seat, self._closed)
         desk = Desk(post)
         leader = conduct.leader(post, desk)
         link_at = lru_cache(maxsize=2)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))

@@ -30,6 +30,10 @@ class Identity:
     def secret(self) -> bytes:
         return self._signing.secret
 
+    def __reduce__(self) -> tuple[type["Identity"], tuple[bytes]]:
+        """So that the testbed can hand one to a process that it starts."""
+        return Identity, (self.secret,)
+
     def sign_hash(self, digest: bytes) -> bytes:
         """r, s and the recovery bit."""
         return self._signing.sign_recoverable(digest, hasher=None)

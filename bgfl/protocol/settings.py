@@ -102,6 +102,11 @@ class TaskSettings(Record):
             table[key] = value
         return TaskSettings.from_user(values, source)
 
+    def without_paths(self) -> "TaskSettings":
+        """Where the publisher keeps its files is nobody else's business."""
+        names = self.dotted_names()
+        return self.changed({name: None for path in _PATH_SETTINGS if (name := ".".join(path)) in names})
+
 
 _PATH_SETTINGS = (("validation",), ("model", "file"), ("model", "start_from"))
 

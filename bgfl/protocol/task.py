@@ -62,4 +62,8 @@ class Specification(Record):
 
     @property
     def code_digest(self) -> str | None:
-        return None if self.code is None else hashlib.sha256(self.code.encode()).hexdigest()
+        return None if self.code is None else code_digest(self.code.encode())
+
+
+def code_digest(code: bytes) -> str:
+    return hashlib.sha256(code).hexdigest()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
-Channel = Literal["uplink", "downlink", "replication", "site"]
-"""Updates on their way up; work on its way down; all else that crosses IPFS; traffic between one site's devices."""
+Channel = Literal["uplink", "downlink", "submission", "replication", "site"]
+"""Updates to a leader; work from it; a group's model, once; every fetch from IPFS; traffic within one site."""
 
 Meter = Callable[[Channel, int], None]
 

@@ -1,0 +1,3 @@
+from bgfl.cli.main import main
+
+main()

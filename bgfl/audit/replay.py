@@ -1,0 +1,103 @@
+"""What the task's key shows: every record, verdict, average and version, made again from the members' updates."""
+
+from collections import Counter
+
+from bgfl.audit.report import Finding
+from bgfl.chain.state import Outcome, Submission
+from bgfl.leader.context import TaskContext
+from bgfl.leader.reckoning import FaultError
+from bgfl.leader.verification import Verified, merged, verify
+from bgfl.protocol import codecs
+from bgfl.protocol.errors import ProtocolError, UnavailableError
+
+_SCORE_TOLERANCE = 0.005
+"""Rounding differs between CPUs, and can tip a few rows into another class."""
+
+
+class _VotersError(FaultError):
+    """The leader did right, and the majority did not."""
+
+
+class Replay:
+    def __init__(self, context: TaskContext, *, updates: bool) -> None:
+        self.checked: Counter[str] = Counter()
+        self.doubts: list[str] = []
+        self._context, self._task, self._updates = context, context.task, updates
+
+    def first_fault(self) -> Finding | None:
+        try:
+            self._check_start()
+        except (ProtocolError, UnavailableError) as error:
+            signers = {self._task.publisher: "publisher"}
+            return Finding(submission=0, where="the task as published", fault=str(error), signers=signers)
+        for submission in self._task.submissions:
+            try:
+                if submission.outcome == Outcome.ACCEPTED:
+                    self._check_accepted(submission)
+                elif submission.outcome == Outcome.REFUSED:
+                    self._check_refused(submission)
+            except (FaultError, ProtocolError, UnavailableError) as error:
+                return self._finding(submission, error)
+        return None
+
+    def _check_start(self) -> None:
+        if self._context.settings.credit_rule != self._task.rules.credit_rule:
+            raise ProtocolError("the specification and the chain name different credit rules")
+        self._context.score(self._context.model(0))
+
+    def _check_accepted(self, submission: Submission) -> None:
+        verified = verify(self._context, submission, full=self._updates)
+        self._count(verified)
+        self.doubts += [f"submission {submission.number}: {doubt}" for doubt in verified.doubts]
+        if verified.change is None or submission.version is None:
+            return
+        version, weights = self._task.versions[submission.version], merged(self._context, submission, verified.change)
+        if codecs.encode_exactly(weights).digest != version.model.digest:
+            raise _VotersError(f"it is not version {submission.head} merged with the group's model")
+        try:
+            self._context.model(version.number)
+        except ProtocolError as error:
+            raise _VotersError(str(error)) from None
+        score, label = self._context.score(weights), self._task.label
+        assert version.score is not None
+        if abs(score - version.score) > _SCORE_TOLERANCE * max(abs(score), 10**6):
+            recorded, measured = label.from_chain(version.score), label.from_chain(score)
+            raise _VotersError(f"its {label.metric} is recorded as {recorded:.6g}, but is {measured:.6g}")
+        self.checked["versions"] += 1
+
+    def _check_refused(self, submission: Submission) -> None:
+        """Nobody had to keep a refused submission's files, so their absence proves nothing."""
+        try:
+            verified = verify(self._context, submission, full=True)
+            if verified.change is not None:
+                merged(self._context, submission, verified.change)
+        except FaultError:
+            self.checked["refusals"] += 1
+        except UnavailableError:
+            self.doubts.append(f"submission {submission.number} was refused, and its files are no longer held")
+        else:
+            raise _VotersError("it was refused, but has no fault")
+
+    def _count(self, verified: Verified) -> None:
+        record = verified.record
+        self.checked.update({"ledger links": 1, "signatures": len(record.entries)})
+        if self._updates:
+            self.checked.update({"verdicts": len(record.entries), "group averages": int(verified.change is not None)})
+
+    def _finding(self, submission: Submission, error: Exception) -> Finding:
+        seats, turn = self._task.seats, submission.turn
+        voters = [seat for seat, vote in submission.votes.items() if vote.ballot.choice == submission.outcome]
+        if submission.version is not None:
+            model = self._task.versions[submission.version].model
+            voters = [seat for seat in voters if submission.votes[seat].ballot.model == model]
+        signers = {seats[seat].account: "voter" for seat in voters}
+        if not isinstance(error, _VotersError):
+            signers[seats[turn.leader].account] = "leader"
+        made = "" if submission.version is None else f"version {submission.version}, "
+        is_missing = isinstance(error, UnavailableError)
+        return Finding(
+            submission=submission.number,
+            where=f"{made}submission {submission.number} (group {turn.group}, turn {turn.number})",
+            fault=f"a file is missing or damaged: {error}" if is_missing else str(error),
+            signers=signers,
+        )

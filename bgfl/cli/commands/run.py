@@ -1,0 +1,121 @@
+"""Whole runs on a local consortium."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from bgfl.cli.options import Assignments, task_settings
+from bgfl.cli.output import AsJson, say_json
+from bgfl.protocol.errors import TaskFailedError
+
+if TYPE_CHECKING:
+    from bgfl.testbed.running import Scenario
+
+app = typer.Typer()
+
+_MOST_NODES = 1000
+Nodes = Annotated[int, Option(min=1, max=_MOST_NODES, metavar="N", help="Node processes.")]
+Groups = Annotated[int | None, Option(metavar="N", help="Groups; by default one for every four nodes.")]
+Rounds = Annotated[int | None, Option(metavar="N", help="Rounds; by default 30.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Fixes the split, the first weights and the attackers.")]
+Partition = Annotated[str, Option(metavar="SCHEME", help="iid, classes:1-4, dirichlet:0.3 or by:COLUMN.")]
+Attacks = Annotated[
+    list[str] | None,
+    Option(
+        metavar="KIND:COUNT",
+        help="noise, label-flip, sign-flip, scale, nan, absent, free-ride, copy, turncoat or inflate.",
+    ),
+]
+Sites = Annotated[int, Option(min=1, max=32, metavar="N", help="IPFS daemons that the nodes are divided among.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to keep the model, the chain and the IPFS store.")]
+
+
+@app.command()
+def demo(
+    nodes: Nodes = 9,
+    groups: Groups = None,
+    rounds: Rounds = None,
+    partition: Partition = "iid",
+    attack: Attacks = None,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train on handwritten digits, with a real chain and IPFS."""
+    began = _begin()
+    from bgfl.testbed.demo import SETTINGS, digits
+    from bgfl.testbed.dividing import divide
+    from bgfl.testbed.running import Scenario
+
+    options = {"groups.count": min(3, nodes) if groups is None else groups, "stop.rounds": rounds, "seed": seed}
+    division = divide(task_settings(SETTINGS, options, assignments), digits(), None, None, partition, nodes)
+    _carry_out(Scenario(division, attack or (), began=began), out or "bgfl-demo", as_json)
+
+
+@app.command()
+def run(
+    data: Annotated[Path, Option(metavar="FILE", help="A table, or an .npz with arrays x and y.")],
+    task: Annotated[Path | None, Argument(metavar="[TASK.toml]", help="A task file, as `bgfl init` writes.")] = None,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
+    nodes: Nodes = 8,
+    groups: Groups = None,
+    rounds: Rounds = None,
+    partition: Partition = "iid",
+    attack: Attacks = None,
+    sites: Sites = 1,
+    seed: Seed = None,
+    assignments: Assignments = None,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train on your own data, dealt out to a local consortium."""
+    began = _begin()
+    options = {
+        "data.target": target,
+        "data.drop": drop and [name.strip() for names in drop for name in names.split(",") if name.strip()],
+        "validation": validation and str(validation),
+        "groups.count": groups,
+        "stop.rounds": rounds,
+        "seed": seed,
+    }
+    settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
+    from bgfl.learning.sources import read_source
+    from bgfl.testbed.dividing import divide
+    from bgfl.testbed.running import Scenario
+
+    source = read_source(data, settings.data)
+    held_out = (read_source(path, settings.data) if path else None for path in (settings.validation, test))
+    division = divide(settings, source, next(held_out), next(held_out), partition, nodes)
+    _carry_out(Scenario(division, attack or (), sites, began=began), out or "bgfl-run", as_json)
+
+
+def _begin() -> float:
+    began = time.monotonic()
+    from bgfl.testbed.forking import warm_up
+
+    warm_up()
+    return began
+
+
+def _carry_out(scenario: "Scenario", out: Path | str, as_json: bool) -> None:
+    """`out` is a folder, or the stem of a new one's name."""
+    from bgfl.cli.progress import LiveProgress
+    from bgfl.cli.run_summary import show_summary
+    from bgfl.testbed import running
+    from bgfl.testbed.run_folder import new_folder
+
+    with LiveProgress() as progress:
+        summary = running.run(scenario, out if isinstance(out, Path) else new_folder(out), progress)
+    say_json(summary) if as_json else show_summary(summary)
+    if summary.status != "finished":
+        declined = Counter(summary.declined.values()).most_common()
+        reasons = "".join(f"\n  {count} did not join, each because {reason}" for reason, count in declined)
+        raise TaskFailedError(f"the task failed: {summary.reason}{reasons}\n  The nodes' logs are in {summary.folder}/logs")

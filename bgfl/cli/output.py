@@ -1,0 +1,52 @@
+"""Printing. Results go to standard output, and progress to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?|")
+
+
+def plain(text: str) -> str:
+    """Other people's text, with nothing left that a terminal would act on."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def say(text: str = "") -> None:
+    print(plain(text))
+
+
+def note(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def say_json(result: "BaseModel") -> None:
+    print(result.model_dump_json(indent=2))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never wrapped or cut, so that a CID or an address can be copied. Columns of numbers align to the right."""
+    lines = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    columns = []
+    for cells in zip(*lines, strict=True):
+        align = str.rjust if any(cells[1:]) and all(map(_NUMBER.fullmatch, cells[1:])) else str.ljust
+        width = max(map(len, cells))
+        columns.append([align(cell, width) for cell in cells])
+    for line in zip(*columns, strict=True):
+        say("  ".join(line).rstrip())
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"

@@ -1,0 +1,61 @@
+"""The closing summary of `bgfl run` and `bgfl demo`."""
+
+import os
+import shlex
+
+from bgfl.cli.output import say, say_table, size
+from bgfl.testbed.summary import RunSummary
+
+_VERSIONS_SHOWN = 10
+
+
+def show_summary(summary: RunSummary) -> None:
+    if summary.nodes:
+        _show_nodes(summary)
+    if summary.history:
+        _show_scores(summary)
+    if summary.model_cid is None:
+        return
+    folder, seconds, gas = os.path.relpath(summary.folder), summary.seconds, summary.gas
+    scores = ", ".join(f"{name} {value:.4f}" for name, value in summary.test.items() if name != "loss")
+    say()
+    say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
+    say(f"Test     {scores}")
+    say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} between nodes")
+    say(f"CID      {summary.model_cid}")
+    say(f"Saved    {folder}{os.sep}")
+    say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")
+
+
+def _show_nodes(summary: RunSummary) -> None:
+    words = ("helpful", "neutral", "harmful", "absent")
+    say()
+    say_table(
+        ("Group", "Node", "Address", "Rows", "Credit", *map(str.title, words), ""),
+        (
+            (
+                node.group,
+                node.name,
+                f"{node.address[:10]}…",
+                f"{node.rows:,}",
+                f"{node.credit:.3f}",
+                *(node.verdicts.get(word, "") for word in words),
+                ", ".join(["leader"] * node.leads + [f"attacker ({node.attack})"] * bool(node.attack)),
+            )
+            for node in sorted(summary.nodes, key=lambda node: node.group)
+        ),
+    )
+
+
+def _show_scores(summary: RunSummary) -> None:
+    count = summary.versions
+    shown = {1, summary.best_version, *(count * part // _VERSIONS_SHOWN for part in range(1, _VERSIONS_SHOWN + 1))}
+    say()
+    say_table(
+        ("Version", "Seconds", f"Validation {summary.metric}", ""),
+        (
+            (point.version, f"{point.seconds:.1f}", f"{point.score:.4f}", "best" * (point.version == summary.best_version))
+            for point in summary.history
+            if point.version in shown
+        ),
+    )

@@ -1,0 +1,88 @@
+"""Everything about a task that can be settled, and found wrong, before anything is published."""
+
+import math
+from dataclasses import dataclass
+
+from bgfl.chain.state import Requirements, Rules
+from bgfl.learning.preprocessing import encode, fit_schema
+from bgfl.learning.rows import Rows
+from bgfl.learning.sources import Source
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.learning_settings import METRICS
+from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
+from bgfl.protocol.merging import ONE
+from bgfl.protocol.schema import Blueprint, Schema
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.task import MAX_SCORE, Label
+from bgfl.publisher.starting import Start, prepare_model
+
+_SIGNIFICANT_DECIMALS = 6
+_JUDGING_SECONDS = 60
+"""What a leader gets for each step beyond the members' deadline."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    settings: TaskSettings
+    schema: Schema
+    validation: Rows
+    start: Start
+    label: Label
+
+    @property
+    def requirements(self) -> Requirements:
+        selection = self.settings.selection
+        return Requirements(
+            compute=round(1000 * selection.compute),
+            latency=round(1000 * selection.latency),
+            reputation=round(ONE * selection.reputation),
+            nodes=selection.min_nodes,
+            join_seconds=selection.window,
+        )
+
+    @property
+    def rules(self) -> Rules:
+        step, stop = self.settings.step, self.settings.stop
+        return Rules(
+            rounds=stop.rounds,
+            patience=stop.patience,
+            time_limit=stop.time_limit,
+            turn_seconds=step.count * (step.deadline + _JUDGING_SECONDS),
+            vote_seconds=self.settings.vote.deadline,
+            target=MAX_SCORE if stop.target is None else self.label.to_chain(stop.target),
+            credit_rule=self.settings.credit_rule,
+        )
+
+
+def draft_task(settings: TaskSettings, validation: Source) -> Draft:
+    """`settings.data` has been through `choose_data_settings`."""
+    schema = fit_schema(validation, settings.data)
+    label = _label(settings, schema)
+    rows = encode(validation, schema)
+    _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
+    blueprint = Blueprint(data_schema=schema, model=settings.model, training=settings.training)
+    start = prepare_model(blueprint, settings.seed, rows)
+    tensors = start.weights | start.frozen
+    if len(tensors) > MAX_TENSORS:
+        raise InputError(f"the model has {len(tensors):,} tensors, and the limit is {MAX_TENSORS:,}")
+    _check_size("the model", sum(tensor.nbytes for tensor in tensors.values()), MAX_MODEL_BYTES)
+    return Draft(settings.without_paths(), schema, rows, start, label)
+
+
+def _label(settings: TaskSettings, schema: Schema) -> Label:
+    metric = settings.metric or schema.default_metric
+    if metric not in METRICS[schema.kind]:
+        raise InputError(f"metric '{metric}' does not suit a {schema.kind}; use {' or '.join(METRICS[schema.kind])}")
+    magnitude = math.floor(math.log10(schema.target_scale)) if metric in ("rmse", "mae") else 0
+    return Label(
+        name=settings.name,
+        description=settings.description,
+        dataset=settings.dataset,
+        metric=metric,
+        decimals=_SIGNIFICANT_DECIMALS - magnitude,
+    )
+
+
+def _check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{what} takes {size // MIB:,} MiB, and the limit is {limit // MIB:,} MiB")

@@ -1,0 +1,63 @@
+"""Choosing a task's nodes from those that joined, and forming their groups."""
+
+import statistics
+import time
+from collections.abc import Iterator, Mapping
+
+from bgfl.chain.client import Chain, GroupPlan, Pick
+from bgfl.chain.state import Consortium, Role, State, Task
+from bgfl.protocol.envelope import TaskKey
+from bgfl.protocol.grouping import Claim, cluster, first_credits, median_rows, select
+from bgfl.protocol.identity import seal_key
+from bgfl.protocol.settings import TaskSettings
+
+_SEATS_PER_TRANSACTION = 60
+LARGEST_GROUP = 100
+"""A group is seated in one transaction, and a larger one would not fit a block."""
+
+
+def is_ready_to_group(consortium: Consortium, task: Task) -> bool:
+    """The window ends early once every node has joined or said why not."""
+    return task.state != State.OPEN or time.time() > task.join_by or not task.unanswered(consortium)
+
+
+def select_and_group(chain: Chain, task: Task, settings: TaskSettings, key: TaskKey) -> None:
+    """Starts the task, or fails it where those who joined do not meet its requirements."""
+    consortium = chain.reader.refresh()
+    if task.state != State.OPEN:
+        return
+    with chain.reader.changed:
+        eligible = {node: claim for node, claim in task.claims.items() if consortium.has_role(node, Role.NODE)}
+    taken = select(eligible, settings.selection.max_nodes, task.requirements.compute) if eligible else []
+    # In an order that does not depend on addresses or on who answered first, so that a seed gives the same seats.
+    claims = {node: eligible[node] for node in sorted(taken, key=lambda node: (consortium.name_of(node), node))}
+    if len(claims) < task.requirements.nodes or sum(c.compute for c in claims.values()) < task.requirements.compute:
+        chain.abandon(task.number)
+    else:
+        credits = first_credits(claims)
+        picks = {n: Pick(n, credits[n], seal_key(key, consortium.members[n].encryption_key)) for n in claims}
+        batches = list(_batches([_plan(nodes, claims, picks) for nodes in _groups(claims, settings)]))
+        for batch in batches:
+            chain.form_groups(task.number, median_rows(list(claims.values())), batch, last=batch is batches[-1])
+    chain.reader.refresh()
+
+
+def _groups(claims: Mapping[str, Claim], settings: TaskSettings) -> Iterator[list[str]]:
+    for nodes in cluster(claims, settings.groups, settings.seed):
+        parts = -(-len(nodes) // LARGEST_GROUP)
+        yield from (nodes[part::parts] for part in range(parts))
+
+
+def _plan(nodes: list[str], claims: Mapping[str, Claim], picks: Mapping[str, Pick]) -> GroupPlan:
+    x, y = statistics.fmean(claims[node].x for node in nodes), statistics.fmean(claims[node].y for node in nodes)
+    return GroupPlan(round(x), round(y), [picks[node] for node in nodes])
+
+
+def _batches(plans: list[GroupPlan]) -> Iterator[list[GroupPlan]]:
+    batch: list[GroupPlan] = []
+    for plan in plans:
+        if batch and sum(len(each.members) for each in (*batch, plan)) > _SEATS_PER_TRANSACTION:
+            yield batch
+            batch = []
+        batch.append(plan)
+    yield batch
