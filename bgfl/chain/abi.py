@@ -72,7 +72,9 @@ def decode_fields(parameters: Sequence[Parameter], data: bytes) -> dict[str, Any
 
 def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     event = _by_hash("event", 32)[bytes.fromhex(log["topics"][0][2:])]
-    return event.name, decode_fields([each for each in event.inputs if not each["indexed"]], bytes.fromhex(log["data"][2:]))
+    return event.name, decode_fields(
+        [each for each in event.inputs if not each["indexed"]], bytes.fromhex(log["data"][2:])
+    )
 
 
 def error_name(data: object) -> str | None:
@@ -97,7 +99,9 @@ def _signatures(contract: ContractName, kind: str) -> list[Signature]:
     for entry in artifact(contract)["abi"]:
         if entry["type"] == kind:
             text = f"{entry['name']}({','.join(map(_type_of, entry['inputs']))})"
-            signatures.append(Signature(entry["name"], keccak(text.encode()), entry["inputs"], entry.get("outputs", ())))
+            signatures.append(
+                Signature(entry["name"], keccak(text.encode()), entry["inputs"], entry.get("outputs", ()))
+            )
     return signatures
 
 

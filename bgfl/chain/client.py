@@ -66,7 +66,9 @@ class Chain:
         """What a view function with one result returns."""
         function = abi.function(contract, name)
         call = {"to": self._addresses[contract], "data": "0x" + function.encode(*arguments).hex()}
-        (result,) = abi.decode_fields(function.outputs, bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])).values()
+        (result,) = abi.decode_fields(
+            function.outputs, bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])
+        ).values()
         return result
 
     def reputation(self, account: str) -> int:

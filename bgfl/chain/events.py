@@ -63,7 +63,9 @@ def _apply_membership(consortium: Consortium, event: Event) -> None:
     address = event["account"]
     if event.name == "Admitted":
         endpoint = consortium.members[address].endpoint if address in consortium.members else ""
-        consortium.members[address] = Member(address, event["name"], Role(event["roles"]), event["encryptionKey"], endpoint)
+        consortium.members[address] = Member(
+            address, event["name"], Role(event["roles"]), event["encryptionKey"], endpoint
+        )
     elif event.name == "Revoked":
         consortium.members[address].roles = Role(0)
     else:
@@ -223,7 +225,9 @@ def _accepted(task: Task, event: Event) -> None:
     if submission.weight:
         submission.version, score = len(task.versions), event["score"]
         model = _model(event["model"])
-        task.versions.append(Version(submission.version, model, score, submission.number, event.transaction, event["time"]))
+        task.versions.append(
+            Version(submission.version, model, score, submission.number, event.transaction, event["time"])
+        )
         task.head.round = task.counted / len(task.groups)
         if task.best is None or score >= task.best.score:
             task.best = task.head
@@ -231,7 +235,9 @@ def _accepted(task: Task, event: Event) -> None:
         seat = task.seats[judgement.seat]
         seat.credit, seat.away = credit, judgement.verdict == ABSENT and seat.number != turn.leader
         if judgement.verdict != ABSENT:
-            task.credit_history.append(CreditChange(seat.number, credit, judgement.word, submission.number, event["time"]))
+            task.credit_history.append(
+                CreditChange(seat.number, credit, judgement.word, submission.number, event["time"])
+            )
         if seat.group != turn.group or seat.number not in turn.members:
             continue
         if judgement.verdict != ABSENT:

@@ -64,7 +64,9 @@ class Reader:
 
     def _read_to(self, last: int) -> None:
         contracts = [self._connection.consortium, self._connection.release, self._connection.aggregation]
-        logs = self._rpc.call("eth_getLogs", {"fromBlock": hex(self.block + 1), "toBlock": hex(last), "address": contracts})
+        logs = self._rpc.call(
+            "eth_getLogs", {"fromBlock": hex(self.block + 1), "toBlock": hex(last), "address": contracts}
+        )
         events = []
         for log in logs:
             name, fields = decode_log(log)

@@ -12,7 +12,13 @@ from bgfl.cli.output import note
 class LiveProgress:
     def __init__(self) -> None:
         console = Console(stderr=True)
-        columns = TextColumn("Round"), MofNCompleteColumn(), BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+        columns = (
+            TextColumn("Round"),
+            MofNCompleteColumn(),
+            BarColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}"),
+        )
         self._bar = Progress(*columns, console=console, refresh_per_second=4, disable=not console.is_terminal)
         self._round = -1
 
@@ -27,7 +33,9 @@ class LiveProgress:
             self._round = 0
         state = f"version {task.head.number}"
         if task.best:
-            state += f", validation {task.label.metric} {task.score_of(task.head):.4g} (best {task.score_of(task.best):.4g})"
+            state += (
+                f", validation {task.label.metric} {task.score_of(task.head):.4g} (best {task.score_of(task.best):.4g})"
+            )
         self._bar.update(self._bar.task_ids[0], completed=task.round, description=state)
         if self._bar.disable and task.round > self._round:
             note(f"Round {task.round}/{task.rules.rounds}: {state}")

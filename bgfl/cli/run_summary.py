@@ -21,7 +21,9 @@ def show_summary(summary: RunSummary) -> None:
     say()
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
     say(f"Test     {scores}")
-    say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} between nodes")
+    say(
+        f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} between nodes"
+    )
     say(f"CID      {summary.model_cid}")
     say(f"Saved    {folder}{os.sep}")
     say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")
@@ -54,7 +56,12 @@ def _show_scores(summary: RunSummary) -> None:
     say_table(
         ("Version", "Seconds", f"Validation {summary.metric}", ""),
         (
-            (point.version, f"{point.seconds:.1f}", f"{point.score:.4f}", "best" * (point.version == summary.best_version))
+            (
+                point.version,
+                f"{point.seconds:.1f}",
+                f"{point.score:.4f}",
+                "best" * (point.version == summary.best_version),
+            )
             for point in summary.history
             if point.version in shown
         ),

@@ -42,11 +42,16 @@ class Reckoning:
         load = self._loader(updates, own=recorded is None)
         model = context.model(head)
         if self.change is not None:
-            model = apply_change(context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight))
-        readings = _Readings(context.prober(model, load, turn.others_weight), recorded and recorded.readings, self.doubts)
+            model = apply_change(
+                context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight)
+            )
+        readings = _Readings(
+            context.prober(model, load, turn.others_weight), recorded and recorded.readings, self.doubts
+        )
         rulings = judge(context.settings, context.manifest, turn, updates, self._authors, load, readings.take)
         entries = tuple(
-            Entry(update=update, ruling=rulings[update.seat], mark=self._mark(model, load, update.seat)) for update in updates
+            Entry(update=update, ruling=rulings[update.seat], mark=self._mark(model, load, update.seat))
+            for update in updates
         )
         step = Step(head=head, entries=entries, readings=readings.finish())
         if recorded:
@@ -79,7 +84,11 @@ class Reckoning:
         if not self._context.settings.screens:
             return {}
         entries = (entry for cid in self._turn.recent_records for entry in self._context.store.record(cid).entries)
-        return {entry.update.stamp.message.digest: entry.update.seat for entry in reversed(list(entries)) if entry.ruling.weight}
+        return {
+            entry.update.stamp.message.digest: entry.update.seat
+            for entry in reversed(list(entries))
+            if entry.ruling.weight
+        }
 
     def _loader(self, updates: Sequence[Update], own: bool) -> Callable[[int], Tensors]:
         """IPFS is the spool: only as many updates as fit a fixed budget are in memory at once."""
@@ -136,7 +145,9 @@ class _Readings:
             raise FaultError(f"the record lacks loss {index + 1}, which screening asks for")
         if not agrees(recorded[index], measured):
             # A band between right and wrong keeps a leader from setting honest voters against each other.
-            nearer = tuple(ours + (theirs - ours) // _DOUBT_BAND for theirs, ours in zip(recorded[index], measured, strict=True))
+            nearer = tuple(
+                ours + (theirs - ours) // _DOUBT_BAND for theirs, ours in zip(recorded[index], measured, strict=True)
+            )
             if not agrees(nearer, measured):
                 raise FaultError(f"recorded loss {index + 1} is not what the updates give")
             self._doubts.append(f"recorded loss {index + 1} is at the edge of the tolerance")

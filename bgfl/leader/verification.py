@@ -94,5 +94,7 @@ def _check_appeals(context: TaskContext, turn: Turn, record: LedgerRecord) -> li
         if seat not in record.void_appeals:
             raise FaultError(f"the record omits the update that seat {seat} posted on chain")
         if appealed_update(context, turn, seat):
-            doubts.append(f"the leader says that it could not fetch the update that seat {seat} posted, but it is there")
+            doubts.append(
+                f"the leader says that it could not fetch the update that seat {seat} posted, but it is there"
+            )
     return doubts

@@ -87,6 +87,9 @@ class Voter:
             return False
         order = sorted(
             committee,
-            key=lambda seat: (seat != submission.turn.leader, (committee.index(seat) + submission.number) % len(committee)),
+            key=lambda seat: (
+                seat != submission.turn.leader,
+                (committee.index(seat) + submission.number) % len(committee),
+            ),
         )
         return order.index(self.post.seat.number) > len(committee) // 2

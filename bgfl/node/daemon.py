@@ -95,7 +95,9 @@ class Node:
         while self._seen_tasks < len(tasks):
             self._seen_tasks += 1
             if not (task := tasks[self._seen_tasks]).is_over:
-                self._participations[task.number] = Participation(self._site, self._chain, self._kubo, self._conduct, task)
+                self._participations[task.number] = Participation(
+                    self._site, self._chain, self._kubo, self._conduct, task
+                )
         for number in [number for number in self._participations if tasks[number].is_over]:
             self._participations.pop(number).close()
             log.info("task %d: %s, because %s", number, tasks[number].state.name.lower(), tasks[number].reason)

@@ -94,7 +94,9 @@ class HttpLink:
         url = f"{self._endpoint.rstrip('/')}/tasks/{post.task.number}/{action}"
         timeout = post.context.settings.step.silence + len(body) / MIB
         try:
-            reply = self._pool.urlopen("POST", url, False, body=body, headers=headers, timeout=timeout, preload_content=False)
+            reply = self._pool.urlopen(
+                "POST", url, False, body=body, headers=headers, timeout=timeout, preload_content=False
+            )
             content = reply.read(limit + 1, decode_content=False)
             reply.close()
             reply.release_conn()

@@ -12,7 +12,9 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 
 
-def keep_running(name: str, serve: Callable[[], None], is_active: Callable[[], bool], closed: threading.Event) -> threading.Thread:
+def keep_running(
+    name: str, serve: Callable[[], None], is_active: Callable[[], bool], closed: threading.Event
+) -> threading.Thread:
     """Calls `serve` again and again in a thread of its own. A fault that persists is logged once."""
 
     def loop() -> None:

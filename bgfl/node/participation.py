@@ -119,5 +119,7 @@ class Participation:
             keep_running(f"task {task.number} {role}", serve, lambda: post.is_active, self._closed)
         log.info("task %d: at work in seat %d of group %d", task.number, seat.number, seat.group)
         self._is_settled = True
-        for cid in filter(None, (task.specification, task.validation, task.versions[0].model.cid, specification.frozen)):
+        for cid in filter(
+            None, (task.specification, task.validation, task.versions[0].model.cid, specification.frozen)
+        ):
             self._kubo.pin(cid, _PIN_SECONDS)  # so that the publisher can go offline

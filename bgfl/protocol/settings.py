@@ -19,7 +19,9 @@ _WEEK = 7 * 24 * 3600
 
 class SelectionSettings(Record):
     compute: float = Field(0, ge=0, le=1e12, description="F: the least total compute, in GFLOPS.")
-    latency: float = Field(60, gt=0, le=3600, description="C: the most seconds that a node may take to reach the chain.")
+    latency: float = Field(
+        60, gt=0, le=3600, description="C: the most seconds that a node may take to reach the chain."
+    )
     reputation: float = Field(0, ge=0, le=1, description="R: the least reputation. A newcomer has 0.5.")
     min_nodes: int = Field(2, ge=1, le=65_535, description="With fewer eligible nodes the task fails.")
     max_nodes: int = Field(65_535, ge=1, le=65_535, description="Take this many at most, by contribution.")

@@ -13,12 +13,12 @@ from bgfl.audit.auditing import audit
 from bgfl.audit.report import AuditReport
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Task
-from bgfl.ipfs.store import TaskStore, fetch_specification
-from bgfl.protocol.trust import CodeTrust
 from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.files import write_atomically
+from bgfl.protocol.trust import CodeTrust
 from bgfl.testbed.network import CONNECTION, Network
 
 TASK = 1

@@ -118,4 +118,6 @@ def _carry_out(scenario: "Scenario", out: Path | str, as_json: bool) -> None:
     if summary.status != "finished":
         declined = Counter(summary.declined.values()).most_common()
         reasons = "".join(f"\n  {count} did not join, each because {reason}" for reason, count in declined)
-        raise TaskFailedError(f"the task failed: {summary.reason}{reasons}\n  The nodes' logs are in {summary.folder}/logs")
+        raise TaskFailedError(
+            f"the task failed: {summary.reason}{reasons}\n  The nodes' logs are in {summary.folder}/logs"
+        )
