@@ -241,7 +241,7 @@ class Task:
             Ending.TIME_LIMIT: "the time limit was reached",
             Ending.CANCELLED: "its publisher cancelled it",
             Ending.TOO_FEW_NODES: f"too few eligible nodes: {len(self.claims)} joined, and it needs {needs.nodes}",
-            Ending.TOO_LITTLE_COMPUTE: f"its nodes offer {offered / 1000:g} GFLOPS, and it needs {needs.compute / 1000:g}",
+            Ending.TOO_LITTLE_COMPUTE: f"its nodes offer {offered / 1000:g} of {needs.compute / 1000:g} GFLOPS needed",
             Ending.NEVER_GROUPED: "its publisher formed no groups that meet its requirements",
             Ending.NOTHING_ACCEPTED: "no update was ever accepted",
             Ending.DISCARDS: "ten submissions in a row expired or found no majority",

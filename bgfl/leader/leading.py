@@ -12,6 +12,7 @@ from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.ledger import LedgerRecord, Step, Update
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.messages import Place, SignedWork, Work
+from bgfl.protocol.screening import Reading
 from bgfl.protocol.turn import Turn
 
 
@@ -53,7 +54,8 @@ class Leader:
             updates = self.gather(turn, self._assignment(turn, len(steps), reckoning), steps)
             steps.append(reckoning.add_step(updates, context.task.head.number))
         payload = reckoning.encoded_change()
-        weight, readings = reckoning.weight, ()
+        weight = reckoning.weight
+        readings: tuple[Reading, ...] = ()
         if payload and context.settings.verify == "light":
             change = codecs.decode(context.manifest, payload)
             weight, readings = reckoning.screen_whole(change, weight, steps[-1].head)

@@ -46,7 +46,7 @@ class Reckoning:
                 context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight)
             )
         readings = _Readings(
-            context.prober(model, load, turn.others_weight), recorded and recorded.readings, self.doubts
+            context.prober(model, load, turn.others_weight), recorded.readings if recorded else None, self.doubts
         )
         rulings = judge(context.settings, context.manifest, turn, updates, self._authors, load, readings.take)
         entries = tuple(

@@ -11,4 +11,5 @@ SETTINGS = TaskSettings().changed(
 def digits() -> Source:
     from sklearn.datasets import load_digits
 
-    return source_from_arrays(*load_digits(return_X_y=True), origin="scikit-learn's digits")
+    x, y = load_digits(return_X_y=True)
+    return source_from_arrays(x, y, "scikit-learn's digits")

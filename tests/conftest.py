@@ -1,0 +1,25 @@
+import pytest
+
+
+@pytest.fixture
+def new_trial(tmp_path):
+    """Makes consortia that are stopped when the test ends."""
+    from bgfl.testbed.forking import warm_up
+
+    warm_up()
+    from tests.harness import Trial
+
+    trials = []
+
+    def make(**options):
+        trials.append(Trial(tmp_path / f"trial-{len(trials)}", **options))
+        return trials[-1]
+
+    yield make
+    for trial in trials:
+        trial.close()
+
+
+@pytest.fixture
+def trial(new_trial):
+    return new_trial()

@@ -1,0 +1,134 @@
+"""Tasks on a real chain and real IPFS, with each node in its own process."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bgfl.audit.auditing import audit
+from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.learning.sources import source_from_arrays
+from bgfl.node.conduct import Conduct
+from bgfl.node.site import Dataset
+from bgfl.protocol.identity import Identity
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.trust import CodeTrust
+from bgfl.publisher.drafting import draft_task
+from bgfl.publisher.publishing import publish
+from bgfl.publisher.seating import is_ready_to_group, select_and_group
+from bgfl.testbed.consortium import Members, NodePlan
+from bgfl.testbed.dividing import divide
+from bgfl.testbed.layout import lay_out
+from bgfl.testbed.network import Network
+
+ROOT = Path(__file__).parents[1]
+SMALL = {"stop.rounds": 3, "groups.count": 1, "model.hidden": [8], "training.learning_rate": 0.02}
+
+
+def blobs(rows=600, seed=0):
+    """Three overlapping classes in six dimensions."""
+    random = np.random.default_rng(seed)
+    y = random.integers(3, size=rows)
+    return (2 * np.eye(3, 6)[y] + random.normal(size=(rows, 6))).astype(np.float32), y
+
+
+def public_data(name):
+    if "BGFL_DATA_DIR" not in os.environ:
+        pytest.skip("BGFL_DATA_DIR does not name a folder of public data")
+    return Path(os.environ["BGFL_DATA_DIR"], name)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "bgfl", *map(str, arguments)]
+
+
+def bgfl(*arguments, cwd=None, code=0, env=None):
+    """Runs the command as a user would, and expects it to end with `code`."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    result = subprocess.run(command(*arguments), cwd=cwd, env=environment, capture_output=True, text=True)
+    assert result.returncode == code, result.stderr
+    assert "Traceback" not in result.stderr
+    return result
+
+
+def bgfl_json(*arguments, **options):
+    return json.loads(bgfl(*arguments, "--json", **options).stdout)
+
+
+def wait_for_file(path):
+    """How a node's process is held until a test, or another node, lets it go."""
+    while not Path(path).exists():
+        time.sleep(0.01)
+
+
+class Trial:
+    """Node `i` of those added gets seat `i + 1`, and groups are runs of neighbours."""
+
+    def __init__(self, folder, sites=1, block_time=None):
+        self.folder, admin = folder, Identity()
+        self.network = Network(folder, admin, sites, block_time)
+        self.network.start()
+        self.members = Members(self.network.connection, [kubo.url for kubo in self.network.kubos], admin, folder)
+        self.chain, self.nodes = self.members.publisher, self.members.nodes
+
+    def launch(self, nodes, settings=None, **options):
+        """Adds the nodes and starts a task."""
+        self.add_nodes(nodes, settings, **options)
+        return self.start_task()
+
+    def add_nodes(self, nodes, settings=None, *, data=None, partition="iid", site=None):
+        """`nodes` is a count, or each node's Conduct (None for an honest one). `site` gives a node's extra fields."""
+        conducts = [None] * nodes if isinstance(nodes, int) else nodes
+        wanted = TaskSettings().changed(SMALL | (settings or {}))
+        self.division = divide(wanted, data or source_from_arrays(*blobs()), None, None, partition, len(conducts))
+        spots, plans = lay_out(len(conducts), wanted.groups.count or 1, 0), []
+        for index, conduct in enumerate(conducts):
+            path = self.division.shares[index].write(self.folder / f"data-{len(self.nodes) + index}")
+            fields = {
+                "datasets": {wanted.dataset: Dataset(path=path, publishers=("*",))},
+                "trust": {"publishers": [self.chain.identity.address]},
+                **spots[index]._asdict(),
+                **(site(index) if site else {}),
+            }
+            plans.append(NodePlan(fields, conduct or Conduct()))
+        return self.members.add_nodes(plans)
+
+    def start_task(self, settings=None):
+        self.draft = draft_task(self.division.settings.changed(settings or {}), self.division.validation)
+        number, self.key = publish(self.chain, self.members.kubo, self.draft)
+        self.task = self.chain.reader.refresh().task(number)
+        self.wait(lambda: is_ready_to_group(self.chain.reader.state, self.task))
+        select_and_group(self.chain, self.task, self.draft.settings, self.key)
+        return self.task
+
+    def wait(self, is_met):
+        """Nothing that dies meanwhile is started again."""
+        self.chain.reader.follow_until(is_met)
+
+    def finish(self):
+        self.wait(lambda: self.task.is_over)
+        return self.task
+
+    def store(self, task=None):
+        kubo = self.members.kubo
+        return TaskStore(kubo, self.key, fetch_specification(kubo, (task or self.task).specification))
+
+    def model(self, version):
+        return self.store().model(*self.task.versions[version].model)
+
+    def audit(self, **options):
+        trust = CodeTrust(publishers=(self.task.publisher,))
+        return audit(self.network.connection, self.task.number, self.store, trust, **options)
+
+    def logs(self):
+        return "".join(f"--- {node.name}\n{node.log.read_text()}" for node in self.nodes if node.log.exists())
+
+    def close(self):
+        self.members.stop()
+        self.network.stop()
+        print(self.logs())
