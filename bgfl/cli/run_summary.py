@@ -21,9 +21,7 @@ def show_summary(summary: RunSummary) -> None:
     say()
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
     say(f"Test     {scores}")
-    say(
-        f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent"
-    )
+    say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent")
     say(f"CID      {summary.model_cid}")
     say(f"Saved    {folder}{os.sep}")
     say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")

@@ -6,7 +6,12 @@ from bgfl.protocol.settings import TaskSettings, parse_assignment, read_task_fil
 
 @pytest.mark.parametrize(
     ("typed", "nearest"),
-    [("trainig.epochs", "training.epochs"), ("rounds", "stop.rounds"), ("stratgy", "strategy"), ("stop.round", "stop.rounds")],
+    [
+        ("trainig.epochs", "training.epochs"),
+        ("rounds", "stop.rounds"),
+        ("stratgy", "strategy"),
+        ("stop.round", "stop.rounds"),
+    ],
 )
 def test_a_mistyped_setting_is_named_with_the_nearest(typed, nearest):
     with pytest.raises(InputError, match=f"unknown setting '{typed}'; the nearest valid one is '{nearest}'"):
@@ -18,7 +23,9 @@ def test_a_wrong_value_is_named():
         TaskSettings().changed({"training.epochs": 0})
 
 
-@pytest.mark.parametrize(("text", "value"), [("a=3", 3), ("a = fedavg", "fedavg"), ("a=[1, 2]", [1, 2]), ("a=false", False)])
+@pytest.mark.parametrize(
+    ("text", "value"), [("a=3", 3), ("a = fedavg", "fedavg"), ("a=[1, 2]", [1, 2]), ("a=false", False)]
+)
 def test_an_assignment_is_toml_or_a_word(text, value):
     assert parse_assignment(text) == ("a", value)
 
