@@ -10,6 +10,8 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.files import write_atomically
 from bgfl.protocol.messages import Scope
 
+DEFAULT_IPFS = "http://127.0.0.1:5001"
+
 
 class Connection(Record):
     """Holds no secret, so it can be handed to every member."""
@@ -24,15 +26,20 @@ class Connection(Record):
     certificate: str | None = None
     """PEM to trust for `rpc`, where its certificate is not from a public authority."""
     ipfs_peers: tuple[str, ...] = ()
+    ipfs: str = Field(default=DEFAULT_IPFS, pattern="^https?://")
+    """The RPC port of the reader's own Kubo."""
+    key: Path | None = None
+    """The key file to act with when none is given. In the file it may be relative to the file's folder."""
 
     @classmethod
     def load(cls, path: Path) -> "Connection":
         try:
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+            connection = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except OSError as error:
             raise InputError(f"cannot read the connection file {path}: {error.strerror}") from None
         except ValueError:
             raise InputError(f"{path} is not a connection file that this release can read") from None
+        return connection.model_copy(update={"key": connection.key and path.absolute().parent / connection.key})
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
