@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bgfl.chain.state import Task
 from bgfl.ipfs.store import TaskStore
-from bgfl.leader.probes import Prober, screening_rows
+from bgfl.leader.probes import BLEND_ROWS, Gauge, Prober
 from bgfl.learning.learner import Learner
 from bgfl.learning.rows import Rows
 from bgfl.protocol.errors import ProtocolError
@@ -43,17 +43,17 @@ class TaskContext:
     def mark(self, weights: Tensors) -> int:
         """The accuracy of Eq. 6. For a quantity, R² stands in for it."""
         with self._evaluating:
-            metrics = self._evaluator.metrics(weights, self._screening_rows)
+            metrics = self._evaluator.metrics(weights, self._marking_rows)
         quality = metrics["accuracy"] if "accuracy" in metrics else metrics["r2"]
         return round(MAX_MARK * quality) if quality > 0 else 0
 
-    def prober(self, head: Tensors, load: Callable[[int], Tensors], others_weight: int) -> Prober:
+    def prober(self, base: Tensors, head: Tensors, load: Callable[[int], Tensors], others_weight: int) -> Prober:
         with self._evaluating:
-            return Prober(self.manifest, head, load, others_weight, self._row_losses, self._screening_rows.y)
+            return Prober(self.manifest, self._gauge, base, head, load, others_weight)
 
-    def _row_losses(self, weights: Tensors) -> Array:
+    def _evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         with self._evaluating:
-            return self._evaluator.row_losses(weights, self._screening_rows)
+            return self._evaluator.evaluate(weights, rows)
 
     @cached_property
     def _evaluator(self) -> Learner:
@@ -64,5 +64,10 @@ class TaskContext:
         return Rows.from_tensors(self.store.large_tensors(self.task.validation, MAX_VALIDATION_BYTES))
 
     @cached_property
-    def _screening_rows(self) -> Rows:
-        return self._validation.take(screening_rows(self._validation.y))
+    def _gauge(self) -> Gauge:
+        return Gauge(self._validation, self._evaluate)
+
+    @cached_property
+    def _marking_rows(self) -> Rows:
+        count = len(self._validation)
+        return self._validation.take(range(0, count, -(-count // BLEND_ROWS)))

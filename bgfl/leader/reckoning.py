@@ -12,7 +12,7 @@ from bgfl.protocol.judging import judge
 from bgfl.protocol.ledger import Entry, Step, Update
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import ONE, apply_change
-from bgfl.protocol.screening import Candidate, Probe, Reading, screen
+from bgfl.protocol.screening import Probe, Reading, screen
 from bgfl.protocol.strategies import combine
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
@@ -40,13 +40,14 @@ class Reckoning:
     def add_step(self, updates: Sequence[Update], head: int, recorded: Step | None = None) -> Step:
         context, turn = self._context, self._turn
         load = self._loader(updates, own=recorded is None)
-        model = context.model(head)
+        base, model = context.model(turn.base), context.model(head)
         if self.change is not None:
+            base = apply_change(context.manifest, base, self.change)
             model = apply_change(
                 context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight)
             )
         readings = _Readings(
-            context.prober(model, load, turn.others_weight), recorded.readings if recorded else None, self.doubts
+            context.prober(base, model, load, turn.others_weight), recorded.readings if recorded else None, self.doubts
         )
         rulings = judge(context.settings, context.manifest, turn, updates, self._authors, load, readings.take)
         entries = tuple(
@@ -74,10 +75,9 @@ class Reckoning:
         context, turn = self._context, self._turn
         if context.settings.verify != "light" or not context.settings.screens:
             return weight, ()
-        prober = context.prober(context.model(head), lambda _: change, turn.others_weight)
+        prober = context.prober(context.model(turn.base), context.model(head), lambda _: change, turn.others_weight)
         readings = _Readings(prober, recorded, self.doubts)
-        candidate = Candidate(turn.leader, weight, turn.members[turn.leader].credit)
-        return screen([candidate], turn.others_weight, readings.take)[turn.leader].weight, readings.finish()
+        return screen({turn.leader: weight}, readings.take)[turn.leader].weight, readings.finish()
 
     @cached_property
     def _authors(self) -> dict[str, int]:

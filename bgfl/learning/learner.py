@@ -69,6 +69,11 @@ class Learner:
         """Each row's loss; their mean is the task's loss."""
         return self._loss(self._forward(weights, rows.x), _tensor(rows.y)).numpy()
 
+    def evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
+        """The outputs and each row's loss, from one pass."""
+        outputs = self._forward(weights, rows.x)
+        return outputs.numpy(), self._loss(outputs, _tensor(rows.y)).numpy()
+
     def metrics(self, weights: Tensors, rows: Rows) -> dict[str, float]:
         outputs = self._forward(weights, rows.x)
         loss = float(self._loss(outputs, _tensor(rows.y)).double().mean())

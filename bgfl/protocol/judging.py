@@ -7,7 +7,7 @@ from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.mixing import member_weight
-from bgfl.protocol.screening import Candidate, Measure, screen
+from bgfl.protocol.screening import Measure, screen
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, Tensors
 from bgfl.protocol.turn import Turn
@@ -27,7 +27,7 @@ def judge(
 ) -> dict[int, Ruling]:
     """`authors` gives the seat that first sent each recent digest. `load` refuses an update of the wrong form."""
     twins = Counter(update.stamp.message.digest for update in updates if update.seat != turn.leader)
-    rulings, candidates = {}, []
+    rulings, weights = {}, {}
     for update in updates:
         seat, stamp = update.seat, update.stamp.message
         try:
@@ -45,10 +45,10 @@ def judge(
             member = turn.members[seat]
             weight = member_weight(settings.credit_rule, member.rows, member.credit)
             lag = turn.base - stamp.place.base
-            candidates.append(Candidate(seat, discounted(weight, settings.step.decay, lag), member.credit))
-    if settings.screens and candidates:
-        return rulings | screen(candidates, turn.others_weight, measure)
-    return rulings | {kept.seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=kept.weight) for kept in candidates}
+            weights[seat] = discounted(weight, settings.step.decay, lag)
+    if settings.screens:
+        return rulings | screen(weights, measure)
+    return rulings | {seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=weights[seat]) for seat in weights}
 
 
 def discounted(weight: int, decay: float, lag: int) -> int:

@@ -1,49 +1,180 @@
-"""The default screening rule: a pure function of integer readings, so that its verdicts replay exactly."""
+"""The default screening rule: a pure function of integer readings, so that its verdicts replay exactly.
 
-from collections.abc import Callable, Sequence
+Each update is first tried alone, which shows what its node learned. Those that pass are then tried together, at the
+weight that they would really get. `docs/screening.md` gives the reasons.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
 
+from bgfl.protocol.merging import ONE
 from bgfl.protocol.verdicts import Ruling, Verdict
 
-MARGIN_PER_MILLE = 5
+CHANCE = 1000
+"""The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
+MOST_HEARINGS = 8
+"""How many updates are tested against the blend, among the sound ones and again among the suspects."""
+DAMPING = 8
+
+_MARGIN = Fraction(1002, 1000)
+_CLEAR_FALL = Fraction(99, 100)
+_CLEAR_RISE = Fraction(11, 10)
+_HARMFUL_RISE = Fraction(3, 2)
+_WILD_RISE = 10
+_RUINOUS_RISE = 50
+_CLEAR_SKILL_GAIN = 20
+_CLEAR_SKILL_DROP = 80
+_RUINOUS_SKILL_DROP = 600
+_MISLEADING_LESSON = -1300
+_CLEAR_OWN_GAIN = 200
+_SPECIALIST_OWN_GAIN = 300
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A well-formed update. `weight` is what it gets if it is kept in full; `credit` is in millionths."""
+class Solo:
+    """Asks for the `SoloReading` of one seat's update, added in full to the model that its node started from."""
 
     seat: int
-    weight: int
-    credit: int
 
 
 @dataclass(frozen=True)
-class Probe:
+class Blend:
     """Asks for the validation loss of the head with these seats' updates mixed in at these weights."""
 
     weights: tuple[tuple[int, int], ...]
 
 
+Probe = Solo | Blend
 Reading = tuple[int, ...]
 Measure = Callable[[Probe], Reading]
 
 
-def screen(candidates: Sequence[Candidate], others_weight: int, measure: Measure) -> dict[int, Ruling]:
-    """Drop the update whose removal helps most, while the gain exceeds a margin scaled by its share."""
-    kept = {candidate.seat: candidate.weight for candidate in candidates}
-    rulings = {}
-    loss = measure(Probe(tuple(kept.items())))[0]
-    while kept:
-        without = {seat: measure(Probe(tuple(item for item in kept.items() if item[0] != seat)))[0] for seat in kept}
-        total = sum(kept.values())
-        excess = {
-            seat: (loss - without[seat]) * 1000 * total - MARGIN_PER_MILLE * loss * weight * len(kept)
-            for seat, weight in kept.items()
-        }
-        worst = max(excess, key=excess.__getitem__)
-        if excess[worst] <= 0:
-            break
-        rulings[worst] = Ruling(verdict=Verdict.HARMFUL, reason="raises the validation loss", weight=0)
-        loss = without[worst]
-        del kept[worst]
-    return rulings | {seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=weight) for seat, weight in kept.items()}
+class SoloReading(NamedTuple):
+    """A node's trained model beside its base. Losses are in millionths."""
+
+    base_loss: int
+    loss: int
+    base_skill: int
+    skill: int
+    """How closely the outputs follow the targets."""
+    lesson: int
+    """How closely the change in the outputs follows the targets."""
+    own_gain: int
+    """From -1000 to 1000: how much the loss falls on rows like the node's own."""
+
+    @property
+    def is_promising(self) -> bool:
+        improves = self.loss < _CLEAR_FALL * self.base_loss and self.lesson > -CHANCE // 2
+        sharpens = self._skill_drop < -_CLEAR_SKILL_GAIN and self.loss < 2 * self.base_loss
+        teaches = self.lesson - self._skill_drop > CHANCE // 2 and self.own_gain > _CLEAR_OWN_GAIN
+        return improves or sharpens or teaches
+
+    @property
+    def is_specialist(self) -> bool:
+        """A site with few classes or a narrow range forgets the rest, but fits its own rows far better."""
+        return self.own_gain > _SPECIALIST_OWN_GAIN and self.lesson > -CHANCE and not self._exceeds(_WILD_RISE)
+
+    @property
+    def is_suspect(self) -> bool:
+        damages = self._skill_drop > _CLEAR_SKILL_DROP and self.lesson - 3 * self._skill_drop < -CHANCE
+        misleads = (damages or self.lesson < _MISLEADING_LESSON) and self._raises_loss
+        return misleads or (self._exceeds(_WILD_RISE) and not self.is_promising)
+
+    @property
+    def is_ruinous(self) -> bool:
+        unlearns = self._skill_drop > max(_RUINOUS_SKILL_DROP, self.skill) and self._raises_loss
+        return self._exceeds(_RUINOUS_RISE) or (unlearns and not self.is_specialist)
+
+    @property
+    def _skill_drop(self) -> int:
+        return self.base_skill - self.skill
+
+    @property
+    def _raises_loss(self) -> bool:
+        return self.loss > _CLEAR_RISE * self.base_loss
+
+    def _exceeds(self, factor: int) -> bool:
+        """A model that knows nothing has a loss near 1, so a lower base would make honest forgetting look wild."""
+        return self.loss > factor * max(self.base_loss, ONE)
+
+
+def screen(weights: Mapping[int, int], measure: Measure) -> dict[int, Ruling]:
+    """`weights` is what each seat's update gets if it is kept in full.
+
+    Takes n + 2 probes where nothing is wrong, and never more than 2 × MOST_HEARINGS beyond that.
+    """
+    solos = {seat: SoloReading(*measure(Solo(seat))) for seat in sorted(weights)}
+    rulings = {seat: _harmful("ruins the model that it started from") for seat in solos if solos[seat].is_ruinous}
+    worst_first = sorted(
+        solos.keys() - rulings.keys(),
+        key=lambda seat: (weights[seat] * (solos[seat].base_loss - solos[seat].loss), seat),
+    )
+    if not worst_first:
+        return rulings
+    hearing = _Hearing(solos, measure)
+    rulings |= hearing.weed({seat: weights[seat] for seat in worst_first if not solos[seat].is_suspect})
+    return rulings | hearing.admit({seat: weights[seat] for seat in reversed(worst_first) if solos[seat].is_suspect})
+
+
+class _Hearing:
+    """Holds the updates that are kept in full so far, and the loss that they give together."""
+
+    def __init__(self, solos: Mapping[int, SoloReading], measure: Measure) -> None:
+        self._solos, self._measure = solos, measure
+        self._kept: dict[int, int] = {}
+        self._head_loss = self._loss = measure(Blend(()))[0]
+
+    def weed(self, sound: dict[int, int]) -> dict[int, Ruling]:
+        """Starts from all the sound updates, and takes some out while the blend is worse than the head."""
+        self._kept, self._loss = sound, self._loss_of(sound)
+        rulings = {}
+        for seat in list(sound)[:MOST_HEARINGS]:
+            if self._loss <= self._head_loss:
+                break
+            rest = {other: weight for other, weight in self._kept.items() if other != seat}
+            without = self._loss_of(rest)
+            if self._loss > _MARGIN * without:
+                rulings[seat] = self._taken_out(seat, without)
+                self._kept, self._loss = rest, without
+        return rulings | {seat: self._kept_in_full(seat) for seat in self._kept}
+
+    def admit(self, suspects: dict[int, int]) -> dict[int, Ruling]:
+        """An unusual but honest site can look like a poisoner. What tells them apart is that the blend needs it."""
+        rulings = {seat: self._left_out(seat) for seat in suspects}
+        for seat, weight in list(suspects.items())[:MOST_HEARINGS]:
+            joined = self._kept | {seat: weight}
+            loss = self._loss_of(joined)
+            if _MARGIN * loss < self._loss:
+                rulings[seat] = _neutral("looks misleading alone, but lowers the validation loss", weight)
+                self._kept, self._loss = joined, loss
+        return rulings
+
+    def _loss_of(self, weights: Mapping[int, int]) -> int:
+        return self._measure(Blend(tuple(sorted(weights.items()))))[0] if weights else self._head_loss
+
+    def _kept_in_full(self, seat: int) -> Ruling:
+        if self._solos[seat].is_promising:
+            return Ruling(verdict=Verdict.HELPFUL, reason="", weight=self._kept[seat])
+        return _neutral("shows no clear gain", self._kept[seat])
+
+    def _taken_out(self, seat: int, without: int) -> Ruling:
+        """Honest updates often pull against the validation rows. Dropping them could stall the task for good."""
+        solo = self._solos[seat]
+        if self._loss > _HARMFUL_RISE * max(without, self._head_loss) and not (solo.is_promising or solo.is_specialist):
+            return _harmful("raises the validation loss by more than half")
+        return _neutral("raises the validation loss, so it counts less", -(-self._kept[seat] // DAMPING))
+
+    def _left_out(self, seat: int) -> Ruling:
+        if self._solos[seat].is_specialist:
+            return _neutral("fits its own rows but not the others", 0)
+        return _harmful("works against the validation rows")
+
+
+def _harmful(reason: str) -> Ruling:
+    return Ruling(verdict=Verdict.HARMFUL, reason=reason, weight=0)
+
+
+def _neutral(reason: str, weight: int) -> Ruling:
+    return Ruling(verdict=Verdict.NEUTRAL, reason=reason, weight=weight)
