@@ -4,6 +4,7 @@ pragma solidity ^0.8.30;
 import {ONE, CreditRule, Verdict} from "./Types.sol";
 
 /// The protocol's arithmetic. `bgfl/protocol/mixing.py` mirrors it for leaders and auditors.
+/// Credit is always below ONE, so the unchecked sums and products are far from overflow.
 library Formulas {
     uint256 internal constant MAX_PACE = 2 * ONE;
     uint256 internal constant CREDIT_RISE = 200_000;
@@ -29,16 +30,20 @@ library Formulas {
         return uint24(min(ONE, share * pace * (2 * liveGroups + excess) / (2 * ONE * (liveGroups + excess))));
     }
 
-    function memberWeight(CreditRule rule, uint256 rows, uint256 credit) internal pure returns (uint96) {
-        if (rule == CreditRule.Verdicts) return uint96(rows * (credit * credit / ONE));
-        return uint96(rule == CreditRule.Sigmoid ? credit : rows * ONE);
+    function memberWeight(CreditRule rule, uint32 rows, uint24 credit) internal pure returns (uint256) {
+        unchecked {
+            if (rule == CreditRule.Verdicts) return rows * (uint256(credit) * credit / ONE);
+            return rule == CreditRule.Sigmoid ? credit : rows * ONE;
+        }
     }
 
-    function nextCredit(CreditRule rule, uint256 credit, Verdict verdict, uint256 mark) internal pure returns (uint24) {
+    function nextCredit(CreditRule rule, uint24 credit, Verdict verdict, uint256 mark) internal pure returns (uint24) {
         if (rule == CreditRule.Sigmoid) return sigmoid(credit + ONE * mark / MAX_MARK);
-        if (rule == CreditRule.None || verdict == Verdict.Neutral) return uint24(credit);
-        if (verdict == Verdict.Helpful) return uint24(credit + (ONE - credit) * CREDIT_RISE / ONE);
-        return floored(credit - credit * CREDIT_FALL / ONE);
+        if (rule == CreditRule.None || verdict == Verdict.Neutral) return credit;
+        unchecked {
+            if (verdict == Verdict.Helpful) return uint24(credit + (ONE - credit) * CREDIT_RISE / ONE);
+            return floored(credit - credit * CREDIT_FALL / ONE);
+        }
     }
 
     function penalised(uint256 credit) internal pure returns (uint24) {

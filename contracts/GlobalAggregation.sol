@@ -5,7 +5,11 @@ import {Formulas} from "./Formulas.sol";
 import {Groups} from "./Groups.sol";
 import {IConsortium, ITaskRelease} from "./Interfaces.sol";
 import {Runs} from "./Runs.sol";
-import {MAX_TEXT, Ending, Model, NotYetDue, Outcome, Rules, Seat, TextTooLong, Verdict} from "./Types.sol";
+import {Standing} from "./Standing.sol";
+import {MAX_COMMITTEE, Counters, Marks, Queue, Run, StoredGroup} from "./Storage.sol";
+import {CreditRule, Ending, Model, Outcome, Rules, Verdict} from "./Types.sol";
+import {MAX_TEXT, NotRunning, NotYetDue, TextTooLong} from "./Types.sol";
+import {Tally, Votes} from "./Votes.sol";
 
 /// The queue of submissions, their mixing weights, the votes on them, and the versions and credits that result.
 /// An honest majority of each committee is trusted. Every wait has a deadline that any node can enforce.
@@ -20,19 +24,6 @@ contract GlobalAggregation is Groups {
         Outcome choice;
         Model model;
     }
-
-    /// Four scores are a majority of the largest committee.
-    struct Tally {
-        uint16 count;
-        uint8 voters;
-        int56 score0;
-        int56 score1;
-        int56 score2;
-        int56 score3;
-    }
-
-    // slither-disable-next-line uninitialized-state
-    mapping(bytes32 key => Tally) internal tallies;
 
     event Submitted(
         uint32 indexed task,
@@ -71,15 +62,16 @@ contract GlobalAggregation is Groups {
         bytes calldata judgements
     ) external {
         Run storage run = runForNode(task);
-        Group storage group = awaited(run, id, turn);
+        StoredGroup storage group = awaited(run, id, turn);
         require(run.seats[group.leader].account == msg.sender, NotLeader());
-        weight = uint96(Formulas.min(weight, weightAllowed(run, judgements)));
-        group.submission = ++run.totals.submissions;
-        group.offeredWeight = weight;
+        weight = uint72(Formulas.min(weight, weightAllowed(run, judgements)));
+        uint32 submission = run.submissions() + 1;
+        (group.submittedIn, group.submission, group.nextInQueue) = (turn, submission, 0);
+        group.offeredWeight = uint72(weight);
         group.judgements = judgements;
-        emit Submitted(task, group.submission, id, record, change, weight, judgements, uint40(block.timestamp));
-        uint16 back = run.totals.back;
-        run.totals.back = id;
+        emit Submitted(task, submission, id, record, change, weight, judgements, uint40(block.timestamp));
+        uint16 back = run.queue.back;
+        run.queue.back = id;
         if (back == 0) openVote(task, run, id);
         else run.groups[back].nextInQueue = id;
     }
@@ -92,255 +84,252 @@ contract GlobalAggregation is Groups {
         int56 score,
         string calldata reason
     ) external {
-        Run storage run = runForSeat(task, seat);
-        Poll storage poll = pollOn(run, submission);
+        Run storage run = runUnderVote(task, submission);
+        require(run.seats[seat].account == msg.sender, NotYourSeat());
         require(ballot.choice != Outcome.Discarded, BadBallot());
         require(bytes(reason).length <= MAX_TEXT, TextTooLong());
-        Tally storage tally = tallyOf(task, submission, ballot);
-        tally.voters |= markVoter(run, seat);
-        uint16 count = ++tally.count;
-        if (count == 1) tally.score0 = score;
-        else if (count == 2) tally.score1 = score;
-        else if (count == 3) tally.score2 = score;
-        else if (count == 4) tally.score3 = score;
-        poll.cast += 1;
-        if (count > poll.top) poll.top = count;
+        Votes storage votes = run.votes;
+        Tally storage tally = votes.add(keyOf(submission, ballot), markVoter(run, seat), score);
         emit Voted(task, submission, seat, ballot, score, reason);
 
+        (bool plenary, uint256 size) = (run.queue.plenary, run.queue.size);
         // Seats that have left count too, or a minority could shrink the electorate by voting and leaving.
-        if (count > (poll.plenary ? run.totals.seats : poll.size) / 2) {
+        if (tally.count > (plenary ? run.counters.seats : size) / 2) {
             if (ballot.choice != Outcome.Expired) penaliseDissent(task, run, tally.voters);
-            conclude(task, run, ballot.choice, ballot.model, medianScore(tally));
-        } else if (!poll.plenary && poll.top + poll.size - poll.cast <= poll.size / 2) {
-            widen(task, poll, run.rules.voteSeconds);
+            conclude(task, run, ballot.choice, ballot.model, tally.medianScore());
+        } else if (!plenary && votes.otherCount > 0 && votes.top() + size - votes.cast() <= size / 2) {
+            widen(task, run);
         }
     }
 
     /// A silent committee hands the vote to all participants. When their time is up, a majority of the votes cast
     /// decides, and `leading` must name it; without one the submission is discarded.
     function expireVote(uint32 task, uint32 submission, Ballot calldata leading) external {
-        Run storage run = runForNode(task);
-        Poll storage poll = pollOn(run, submission);
-        require(block.timestamp >= poll.deadline, NotYetDue());
-        if (!poll.plenary) return widen(task, poll, run.rules.voteSeconds);
-        if (poll.top <= poll.cast / 2) return conclude(task, run, Outcome.Discarded, leading.model, 0);
-        Tally storage tally = tallyOf(task, submission, leading);
-        require(tally.count == poll.top, BadBallot());
-        conclude(task, run, leading.choice, leading.model, medianScore(tally));
+        Run storage run = runUnderVote(task, submission);
+        require(block.timestamp >= run.queue.deadline, NotYetDue());
+        if (!run.queue.plenary) return widen(task, run);
+        uint16 top = run.votes.top();
+        if (top <= run.votes.cast() / 2) return conclude(task, run, Outcome.Discarded, leading.model, 0);
+        Tally storage tally = run.votes.tallyOf(keyOf(submission, leading));
+        require(tally.count == top, BadBallot());
+        conclude(task, run, leading.choice, leading.model, tally.medianScore());
     }
 
     function openVote(uint32 task, Run storage run, uint16 id) private {
-        Group storage group = run.groups[id];
+        StoredGroup storage group = run.groups[id];
         setLive(run, group, true);
-        Totals storage totals = run.totals;
-        totals.front = id;
+        Counters storage counters = run.counters;
         uint24 alpha = Formulas.mixingWeight(
             group.offeredWeight,
-            totals.liveWeight - group.weight + group.offeredWeight,
-            totals.liveGroups,
-            run.progress.head - group.base,
+            counters.liveWeight - group.weight + group.offeredWeight,
+            counters.liveGroups,
+            counters.head - group.base,
             group.versions + 1,
-            totals.liveVersions + 1
+            counters.liveVersions + 1
         );
-        (uint16[MAX_COMMITTEE] memory committee, uint8 size) = nextCommittee(run);
-        run.committee = committee;
-        run.poll = Poll({
-            submission: group.submission,
+        (uint256 committee, uint256 size) = nextCommittee(run);
+        uint32 submission = group.submission;
+        run.queue = Queue({
+            front: id,
+            back: run.queue.back,
+            submission: submission,
             deadline: uint40(block.timestamp + run.rules.voteSeconds),
             alpha: alpha,
-            size: size,
-            voted: 0,
-            cast: 0,
-            top: 0,
-            plenary: false
+            plenary: false,
+            size: uint8(size),
+            committee: uint112(committee)
         });
-        emit VoteOpened(task, group.submission, alpha, committee, uint40(block.timestamp));
+        emit VoteOpened(task, submission, alpha, run.committee(), uint40(block.timestamp));
         // A leader that calls everyone else absent must not become its own judge.
-        if (size == 0 || (size == 1 && totals.present > 2)) widen(task, run.poll, run.rules.voteSeconds);
+        if (size == 0 || (size == 1 && counters.present > 2)) widen(task, run);
     }
 
-    function widen(uint32 task, Poll storage poll, uint32 voteSeconds) private {
-        poll.plenary = true;
-        poll.deadline = uint40(block.timestamp + voteSeconds);
-        emit VoteWidened(task, poll.submission, uint40(block.timestamp));
+    function widen(uint32 task, Run storage run) private {
+        run.queue.plenary = true;
+        run.queue.deadline = uint40(block.timestamp + run.rules.voteSeconds);
+        emit VoteWidened(task, run.queue.submission, uint40(block.timestamp));
     }
 
     function conclude(uint32 task, Run storage run, Outcome outcome, Model calldata model, int56 score) private {
-        uint16 id = run.totals.front;
-        Group storage group = run.groups[id];
-        Progress storage progress = run.progress;
-        if (outcome <= Outcome.Refused) progress.discards = 0;
+        (uint16 id, uint32 submission) = (run.queue.front, run.queue.submission);
+        StoredGroup storage group = run.groups[id];
+        run.votes.clear();
+        if (outcome <= Outcome.Refused) run.counters.discards = 0;
         else countDiscard(run, id);
-        if (outcome == Outcome.Refused) progress.counted += 1;
+        if (outcome == Outcome.Refused) run.counters.counted += 1;
 
         if (outcome == Outcome.Accepted) {
-            setWeight(run, group, group.offeredWeight);
-            if (group.weight > 0) makeVersion(run, group, model, score);
+            uint72 weight = group.offeredWeight;
+            setWeight(run, group, weight);
+            if (weight > 0) makeVersion(run, group, model, score);
             else passTurn(run, group);
-            emit Accepted(task, group.submission, model, score, updateCredits(run, group), uint40(block.timestamp));
+            emit Accepted(task, submission, model, score, updateCredits(run, group), uint40(block.timestamp));
         } else {
-            emit Dismissed(task, group.submission, outcome, uint40(block.timestamp));
+            emit Dismissed(task, submission, outcome, uint40(block.timestamp));
             if (outcome == Outcome.Refused) penalise(task, run, group.leader);
             if (outcome == Outcome.Expired) lapse(task, run, group.leader);
         }
 
-        uint16 next = group.nextInQueue;
-        (group.submission, group.nextInQueue, run.poll.submission) = (0, 0, 0);
         Ending ending = stopRule(run);
         if (ending != Ending.None) return finish(task, run, ending);
         openTurn(task, run, id);
-        if (next == 0) run.totals.back = 0;
+        uint16 next = group.nextInQueue;
+        if (next == 0) (run.queue.front, run.queue.back) = (0, 0);
         else openVote(task, run, next);
     }
 
     /// One group's run of discards counts once while another group is live, so it cannot fail the task for all.
     function countDiscard(Run storage run, uint16 id) private {
-        if (run.progress.discards > 0 && run.lastDiscarded == id && run.totals.liveGroups > 1) return;
-        run.progress.discards += 1;
-        run.lastDiscarded = id;
+        if (run.counters.discards > 0 && run.marks.lastDiscarded == id && run.counters.liveGroups > 1) return;
+        run.counters.discards += 1;
+        run.marks.lastDiscarded = id;
     }
 
     /// Of equal scores the later version is the best, but only a higher score renews patience.
-    function makeVersion(Run storage run, Group storage group, Model calldata model, int56 score) private {
-        Progress storage progress = run.progress;
-        run.versions[++progress.head] = model;
-        progress.counted += 1;
+    function makeVersion(Run storage run, StoredGroup storage group, Model calldata model, int56 score) private {
+        (Counters storage counters, Marks storage marks) = (run.counters, run.marks);
+        (uint32 head, uint32 counted) = (counters.head + 1, counters.counted + 1);
+        (counters.head, counters.counted, counters.liveVersions) = (head, counted, counters.liveVersions + 1);
         group.versions += 1;
-        run.totals.liveVersions += 1;
-        if (progress.best != 0 && score < progress.bestScore) return;
-        if (progress.best == 0 || score > progress.bestScore) progress.improvedAt = progress.counted;
-        (progress.best, progress.bestScore) = (progress.head, score);
+        if (head > 1 && score < marks.bestScore) return;
+        if (head == 1 || score > marks.bestScore) marks.improvedAt = counted;
+        (marks.best, marks.bestScore) = (head, score);
+        run.best = model;
     }
 
     /// A submission with no weight moves credits but makes no version. It is quick to make, so while others
     /// contribute it counts only once a round: a group of idlers cannot use up the task.
-    function passTurn(Run storage run, Group storage group) private {
+    function passTurn(Run storage run, StoredGroup storage group) private {
         setLive(run, group, false);
-        if (run.totals.liveWeight > 0 && group.versions > run.progress.counted / run.totals.groups) return;
-        run.progress.counted += 1;
+        if (run.counters.liveWeight > 0 && group.versions > run.counters.counted / run.counters.groups) return;
+        run.counters.counted += 1;
         group.versions += 1;
     }
 
-    function updateCredits(Run storage run, Group storage group) private returns (uint24[] memory credits) {
+    function updateCredits(Run storage run, StoredGroup storage group) private returns (uint24[] memory credits) {
         bytes memory judgements = group.judgements;
+        (CreditRule rule, uint16 leader) = (run.rules.creditRule, group.leader);
         credits = new uint24[](judgements.length / JUDGEMENT_SIZE);
         for (uint256 i; i < credits.length; ++i) {
             (uint16 seat, Verdict verdict, uint8 mark) = judgementAt(judgements, i);
-            Seat storage holder = run.seats[seat];
-            if (verdict != Verdict.Absent) {
-                holder.credit = Formulas.nextCredit(run.rules.creditRule, holder.credit, verdict, mark);
-            }
-            holder.away = verdict == Verdict.Absent && seat != group.leader;
-            credits[i] = holder.credit;
+            Standing standing = run.standing(seat);
+            uint24 credit = standing.credit();
+            if (verdict != Verdict.Absent) credit = Formulas.nextCredit(rule, credit, verdict, mark);
+            run.setStanding(seat, standing.withCredit(credit).withAway(verdict == Verdict.Absent && seat != leader));
+            credits[i] = credit;
         }
     }
 
     /// Those who said that they could not fetch the data contradicted nobody.
     function penaliseDissent(uint32 task, Run storage run, uint8 majority) private {
-        uint8 dissent = run.poll.voted & ~majority;
+        uint8 dissent = run.votes.voted() & ~majority;
         if (dissent == 0) return;
-        dissent &= ~tallies[keccak256(abi.encode(task, run.poll.submission, Outcome.Expired))].voters;
-        for (uint256 i; i < run.poll.size; ++i) {
-            if ((dissent >> i) & 1 != 0) penalise(task, run, run.committee[i]);
+        dissent &= ~run.votes.tallyOf(keyOf(run.queue.submission, Outcome.Expired)).voters;
+        uint16[MAX_COMMITTEE] memory committee = run.committee();
+        for (uint256 i; i < MAX_COMMITTEE; ++i) {
+            if ((dissent >> i) & 1 != 0) penalise(task, run, committee[i]);
         }
     }
 
     function penalise(uint32 task, Run storage run, uint16 seat) private {
-        Seat storage holder = run.seats[seat];
-        holder.credit = Formulas.penalised(holder.credit);
-        holder.mayLead = false;
-        emit Penalised(task, seat, holder.credit);
-        vacate(task, run, holder.group, seat);
+        Standing standing = run.standing(seat);
+        uint24 credit = Formulas.penalised(standing.credit());
+        run.setStanding(seat, standing.withCredit(credit).barred());
+        emit Penalised(task, seat, credit);
+        vacate(task, run, run.seats[seat].group, seat);
     }
 
     /// Returns the voter's bit, or zero for one outside the committee.
-    function markVoter(Run storage run, uint16 seat) private returns (uint8 bit) {
-        Poll storage poll = run.poll;
-        for (uint256 i; i < poll.size; ++i) {
-            if (run.committee[i] != seat) continue;
-            bit = uint8(2 ** i);
-            require(poll.voted & bit == 0, AlreadyDone());
-            poll.voted |= bit;
-            return bit;
+    function markVoter(Run storage run, uint16 seat) private returns (uint8) {
+        uint256 bit = 1;
+        for (uint256 rest = run.queue.committee; rest != 0; (rest, bit) = (rest >> 16, bit << 1)) {
+            if (uint16(rest) != seat) continue;
+            require(run.votes.voted() & bit == 0, AlreadyDone());
+            return uint8(bit);
         }
-        require(poll.plenary && run.seats[seat].group != 0, NotVoter());
-        once(run, keccak256(abi.encode(seat, poll.submission)));
+        require(run.queue.plenary && run.seats[seat].group != 0, NotVoter());
+        once(run, keccak256(abi.encode(seat, run.queue.submission)));
+        return 0;
     }
 
     /// The leaders on the bench. If they are fewer than three, their groups' best members make up the number.
-    function nextCommittee(Run storage run) private view returns (uint16[MAX_COMMITTEE] memory seats, uint8 size) {
-        for (uint256 i; i < MAX_COMMITTEE && run.bench[i] != 0; ++i) {
-            uint16 leader = run.groups[run.bench[i]].leader;
-            if (leader != 0 && run.seats[leader].group == run.bench[i]) seats[size++] = leader;
+    function nextCommittee(Run storage run) private view returns (uint256 seats, uint256 size) {
+        for (uint256 i; i < MAX_COMMITTEE; ++i) {
+            uint256 sitting = run.bench[i];
+            if (sitting == 0) break;
+            if (uint16(sitting) != 0) seats |= uint256(uint16(sitting)) << (16 * size++);
         }
         while (size < MIN_COMMITTEE) {
-            uint16 best = 0;
-            for (uint256 i; i < MAX_COMMITTEE && run.bench[i] != 0; ++i) {
-                uint16[] storage members = run.groups[run.bench[i]].members;
-                for (uint256 j; j < members.length; ++j) {
-                    uint16 seat = members[j];
-                    if (seat == seats[0] || seat == seats[1] || run.seats[seat].away) continue;
-                    if (run.seats[seat].credit > run.seats[best].credit) best = seat;
-                }
-            }
+            uint256 best = bestMember(run, uint16(seats), uint16(seats >> 16));
             if (best == 0) break;
-            seats[size++] = best;
+            seats |= best << (16 * size++);
+        }
+    }
+
+    /// Of the members present in the groups on the bench, but for two seats, the one with the most credit.
+    function bestMember(Run storage run, uint16 first, uint16 second) private view returns (uint16 best) {
+        uint256 most = 0;
+        for (uint256 i; i < MAX_COMMITTEE && run.bench[i] != 0; ++i) {
+            StoredGroup storage group = run.groups[run.bench[i] >> 16];
+            for (uint256 j; j < group.size; ++j) {
+                uint16 seat = group.members[j];
+                Standing standing = run.standing(seat);
+                if (seat == first || seat == second || standing.away()) continue;
+                if (standing.credit() > most) (best, most) = (seat, standing.credit());
+            }
         }
     }
 
     /// Checks the judgements' form, and adds up the weight of the members who sent an update.
     function weightAllowed(Run storage run, bytes memory judgements) private view returns (uint256 allowed) {
         require(judgements.length % JUDGEMENT_SIZE == 0, BadJudgements());
+        (CreditRule rule, uint256 count) = (run.rules.creditRule, judgements.length / JUDGEMENT_SIZE);
         uint16 previous = 0;
-        for (uint256 i; i < judgements.length / JUDGEMENT_SIZE; ++i) {
+        for (uint256 i; i < count; ++i) {
             (uint16 seat, Verdict verdict,) = judgementAt(judgements, i);
-            require(seat > previous && seat <= run.totals.seats, BadJudgements());
+            require(seat > previous, BadJudgements());
             previous = seat;
             if (verdict == Verdict.Absent) continue;
-            allowed += Formulas.memberWeight(run.rules.creditRule, run.seats[seat].rows, run.seats[seat].credit);
+            allowed += Formulas.memberWeight(rule, run.rowsOf(seat), run.standing(seat).credit());
         }
+        require(previous <= run.counters.seats, BadJudgements());
     }
 
     function stopRule(Run storage run) private view returns (Ending) {
-        Progress storage progress = run.progress;
-        Rules storage rules = run.rules;
-        uint256 round = run.totals.groups;
-        if (progress.best != 0 && progress.bestScore >= rules.target) return Ending.TargetScore;
-        if (progress.counted >= rules.rounds * round) return Ending.Rounds;
-        if (rules.patience > 0 && progress.counted - progress.improvedAt >= rules.patience * round) {
-            return Ending.Patience;
-        }
+        (Marks storage marks, Rules storage rules) = (run.marks, run.rules);
+        (uint256 round, uint256 counted) = (run.counters.groups, run.counters.counted);
+        if (marks.best != 0 && marks.bestScore >= rules.target) return Ending.TargetScore;
+        if (counted >= rules.rounds * round) return Ending.Rounds;
+        if (rules.patience > 0 && counted - marks.improvedAt >= rules.patience * round) return Ending.Patience;
         if (isOutOfTime(run)) return Ending.TimeLimit;
-        return progress.discards >= MAX_DISCARDS ? Ending.Discards : Ending.None;
+        return run.counters.discards >= MAX_DISCARDS ? Ending.Discards : Ending.None;
     }
 
-    function pollOn(Run storage run, uint32 submission) private view returns (Poll storage poll) {
-        poll = run.poll;
-        require(submission != 0 && poll.submission == submission, NotUnderVote());
+    function runUnderVote(uint32 task, uint32 submission) private view returns (Run storage run) {
+        run = anyRunForNode(task);
+        if (run.queue.front != 0 && run.queue.submission == submission) return run;
+        require(run.counters.running, NotRunning());
+        revert NotUnderVote();
     }
 
-    function tallyOf(uint32 task, uint32 submission, Ballot calldata ballot) private view returns (Tally storage) {
-        if (ballot.choice == Outcome.Accepted) return tallies[keccak256(abi.encode(task, submission, ballot))];
-        return tallies[keccak256(abi.encode(task, submission, ballot.choice))];
+    function keyOf(uint32 submission, Ballot calldata ballot) private pure returns (bytes27) {
+        if (ballot.choice != Outcome.Accepted) return keyOf(submission, ballot.choice);
+        return bytes27(keccak256(abi.encode(submission, ballot.model.cid, ballot.model.digest)));
     }
 
-    /// The lower median, so that one voter cannot raise the score.
-    function medianScore(Tally storage tally) private view returns (int56) {
-        int56[4] memory scores = [tally.score0, tally.score1, tally.score2, tally.score3];
-        uint256 count = Formulas.min(tally.count, scores.length);
-        for (uint256 i = 1; i < count; ++i) {
-            for (uint256 j = i; j > 0 && scores[j] < scores[j - 1]; --j) {
-                (scores[j], scores[j - 1]) = (scores[j - 1], scores[j]);
-            }
-        }
-        return scores[(count - 1) / 2];
+    function keyOf(uint32 submission, Outcome choice) private pure returns (bytes27) {
+        return bytes27(keccak256(abi.encode(submission, choice)));
     }
 
+    /// `index` must lie within the judgements.
     function judgementAt(bytes memory judgements, uint256 index) private pure returns (uint16, Verdict, uint8 mark) {
-        uint256 offset = index * JUDGEMENT_SIZE;
-        uint8 verdict = uint8(judgements[offset + 2]);
-        mark = uint8(judgements[offset + 3]);
+        uint256 word; // one load, where indexing would check the bounds of each byte
+        assembly ("memory-safe") {
+            word := mload(add(add(judgements, 32), mul(index, JUDGEMENT_SIZE)))
+        }
+        uint8 verdict = uint8(word >> 232);
+        mark = uint8(word >> 224);
         require(verdict <= uint8(Verdict.Harmful) && mark <= Formulas.MAX_MARK, BadJudgements());
-        return (uint16(uint8(judgements[offset])) << 8 | uint8(judgements[offset + 1]), Verdict(verdict), mark);
+        return (uint16(word >> 240), Verdict(verdict), mark);
     }
 }

@@ -2,16 +2,16 @@
 pragma solidity ^0.8.30;
 
 import {IConsortium, IGlobalAggregation, ITaskRelease} from "./Interfaces.sol";
+import {Standing} from "./Standing.sol";
+import {MAX_COMMITTEE, Counters, Marks, Run, StoredGroup} from "./Storage.sol";
 import {CreditRule, Ending, Model, Rules, Seat, State} from "./Types.sol";
 import {FORMAT_VERSION, NotContract, NotNode, NotRunning, NotYetDue} from "./Types.sol";
 
-/// What `GlobalAggregation` stores for each task, how it is read, and how a task ends.
+/// How a running task is read, who may act on it, and how it ends. Storage.sol explains the views' fields.
 abstract contract Runs is IGlobalAggregation {
     uint16 public constant FORMAT = FORMAT_VERSION;
     uint8 public constant MAX_DISCARDS = 10;
-    uint256 internal constant MAX_COMMITTEE = 7;
 
-    /// A turn lasts from a leader's election to the outcome of its submission, or to its lapse.
     struct Group {
         uint16 leader;
         uint32 turn;
@@ -19,7 +19,7 @@ abstract contract Runs is IGlobalAggregation {
         uint40 deadline;
         uint32 submission; // zero unless one is pending
         uint16 nextInQueue;
-        uint32 versions; // its accepted submissions that counted toward a round
+        uint32 versions;
         bool live;
         bool merged;
         uint96 weight;
@@ -33,7 +33,7 @@ abstract contract Runs is IGlobalAggregation {
     struct Progress {
         bool running;
         uint32 head;
-        uint32 counted; // accepted and refused submissions
+        uint32 counted;
         uint32 best;
         int56 bestScore;
         uint32 improvedAt;
@@ -53,9 +53,8 @@ abstract contract Runs is IGlobalAggregation {
         uint16 back;
     }
 
-    /// The vote on the submission at the front of the queue. `voted` has one bit for each committee member.
     struct Poll {
-        uint32 submission;
+        uint32 submission; // zero unless a vote is open
         uint40 deadline;
         uint24 alpha;
         uint8 size;
@@ -65,23 +64,9 @@ abstract contract Runs is IGlobalAggregation {
         bool plenary;
     }
 
-    struct Run {
-        Rules rules;
-        Progress progress;
-        Totals totals;
-        Poll poll;
-        uint16[MAX_COMMITTEE] committee;
-        uint16[MAX_COMMITTEE] bench; // the groups whose leaders sit on the next committee
-        uint16 lastDiscarded; // the group behind the latest discard
-        mapping(uint16 seat => Seat) seats;
-        mapping(uint16 seat => uint32 turn) arrivedIn;
-        mapping(uint16 group => Group) groups;
-        mapping(uint32 version => Model) versions;
-        mapping(bytes32 act => bool) done;
-    }
-
     IConsortium public immutable consortium;
     ITaskRelease public immutable release;
+    // slither-disable-next-line uninitialized-state
     mapping(uint32 task => Run) internal runs;
 
     error NotYourSeat();
@@ -95,11 +80,11 @@ abstract contract Runs is IGlobalAggregation {
     function prepare(uint32 task, Rules calldata rules, Model calldata initial) external {
         Run storage run = runForRelease(task);
         run.rules = rules;
-        run.versions[0] = initial;
+        run.best = initial;
     }
 
     function halt(uint32 task) external {
-        runForRelease(task).progress.running = false;
+        stop(runForRelease(task));
     }
 
     function expireTask(uint32 task) external {
@@ -109,18 +94,34 @@ abstract contract Runs is IGlobalAggregation {
     }
 
     function progressOf(uint32 task) external view returns (Progress memory) {
-        return runs[task].progress;
+        (Counters storage counters, Marks storage marks) = (runs[task].counters, runs[task].marks);
+        return Progress({
+            running: counters.running,
+            head: counters.head,
+            counted: counters.counted,
+            best: marks.best,
+            bestScore: marks.bestScore,
+            improvedAt: marks.improvedAt,
+            discards: counters.discards,
+            endsAt: marks.endsAt
+        });
     }
 
+    /// The model of the best version so far, which at first is version 0. For any other it is empty: see `Accepted`.
     function versionAt(uint32 task, uint32 version) external view returns (Model memory) {
-        return runs[task].versions[version];
+        if (version == runs[task].marks.best) return runs[task].best;
+        return Model({cid: 0, digest: 0});
     }
 
     /// Every seat with its credit; seat 1 comes first.
     function seatsOf(uint32 task) external view returns (Seat[] memory seats) {
-        seats = new Seat[](runs[task].totals.seats);
+        Run storage run = runs[task];
+        seats = new Seat[](run.counters.seats);
         for (uint16 i; i < seats.length; ++i) {
-            seats[i] = runs[task].seats[i + 1];
+            (Seat memory seat, Standing standing) = (seats[i], run.standing(i + 1));
+            (seat.account, seat.group) = (run.seats[i + 1].account, run.seats[i + 1].group);
+            (seat.rows, seat.credit) = (run.rows[i], standing.credit());
+            (seat.lapses, seat.away, seat.mayLead) = (standing.lapses(), standing.away(), standing.mayLead());
         }
     }
 
@@ -129,26 +130,61 @@ abstract contract Runs is IGlobalAggregation {
     }
 
     function groupAt(uint32 task, uint16 group) external view returns (Group memory) {
-        return runs[task].groups[group];
+        StoredGroup storage stored = runs[task].groups[group];
+        // slither-disable-next-line uninitialized-local
+        Group memory shown;
+        (shown.leader, shown.turn, shown.base) = (stored.leader, stored.turn, stored.base);
+        (shown.deadline, shown.versions, shown.weight) = (stored.deadline, stored.versions, stored.weight);
+        (shown.live, shown.merged) = (stored.live, stored.merged);
+        (shown.x, shown.y, shown.offeredWeight) = (stored.x, stored.y, stored.offeredWeight);
+        if (stored.isPending()) (shown.submission, shown.nextInQueue) = (stored.submission, stored.nextInQueue);
+        shown.judgements = stored.judgements;
+        shown.members = new uint16[](stored.size);
+        for (uint256 i; i < shown.members.length; ++i) {
+            shown.members[i] = stored.members[i];
+        }
+        return shown;
     }
 
     function totalsOf(uint32 task) external view returns (Totals memory) {
-        return runs[task].totals;
+        Run storage run = runs[task];
+        return Totals({
+            liveWeight: run.counters.liveWeight,
+            liveVersions: run.counters.liveVersions,
+            liveGroups: run.counters.liveGroups,
+            groups: run.counters.groups,
+            seats: run.counters.seats,
+            present: run.counters.present,
+            submissions: run.submissions(),
+            front: run.queue.front,
+            back: run.queue.back
+        });
     }
 
     function pollOf(uint32 task) external view returns (Poll memory, uint16[MAX_COMMITTEE] memory committee) {
-        return (runs[task].poll, runs[task].committee);
+        Run storage run = runs[task];
+        Poll memory poll = Poll({
+            submission: run.queue.front == 0 ? 0 : run.queue.submission,
+            deadline: run.queue.deadline,
+            alpha: run.queue.alpha,
+            size: run.queue.size,
+            voted: run.votes.voted(),
+            cast: run.votes.cast(),
+            top: run.votes.top(),
+            plenary: run.queue.plenary
+        });
+        return (poll, run.committee());
     }
 
     /// Zero where credit says nothing about conduct: before the first version, and under the other credit rules.
     function earnedCredit(uint32 task, uint16 seat) external view returns (uint256) {
         Run storage run = runs[task];
-        return run.rules.creditRule == CreditRule.Verdicts && run.progress.head > 0 ? run.seats[seat].credit : 0;
+        return run.rules.creditRule == CreditRule.Verdicts && run.counters.head > 0 ? run.standing(seat).credit() : 0;
     }
 
     function finish(uint32 task, Run storage run, Ending ending) internal {
-        if (ending <= Ending.TimeLimit && run.progress.best == 0) ending = Ending.NothingAccepted;
-        run.progress.running = false;
+        if (ending <= Ending.TimeLimit && run.marks.best == 0) ending = Ending.NothingAccepted;
+        stop(run);
         release.conclude(task, ending <= Ending.TimeLimit ? State.Finished : State.Failed, ending);
     }
 
@@ -158,7 +194,7 @@ abstract contract Runs is IGlobalAggregation {
     }
 
     function isOutOfTime(Run storage run) internal view returns (bool) {
-        return run.progress.endsAt != 0 && block.timestamp >= run.progress.endsAt;
+        return run.marks.endsAt != 0 && block.timestamp >= run.marks.endsAt;
     }
 
     function runForRelease(uint32 task) internal view returns (Run storage) {
@@ -167,13 +203,23 @@ abstract contract Runs is IGlobalAggregation {
     }
 
     function runForNode(uint32 task) internal view returns (Run storage run) {
+        run = anyRunForNode(task);
+        require(run.counters.running, NotRunning());
+    }
+
+    function anyRunForNode(uint32 task) internal view returns (Run storage) {
         require(consortium.isNode(msg.sender), NotNode());
-        run = runs[task];
-        require(run.progress.running, NotRunning());
+        return runs[task];
     }
 
     function runForSeat(uint32 task, uint16 seat) internal view returns (Run storage run) {
         run = runForNode(task);
         require(run.seats[seat].account == msg.sender, NotYourSeat());
+    }
+
+    /// Closes the vote too, so that an open vote implies a running task.
+    function stop(Run storage run) private {
+        run.counters.running = false;
+        run.queue.front = 0;
     }
 }

@@ -72,7 +72,7 @@ struct Model {
     bytes32 digest;
 }
 
-/// A node's place in one task, in one storage slot. Seats and groups count from 1; group 0 means that it has left.
+/// A node's place in one task. Seats and groups count from 1; group 0 means that it has left.
 struct Seat {
     address account;
     uint32 rows;

@@ -7,17 +7,25 @@ import "../TaskRelease.sol";
 import "../Types.sol";
 
 interface Vm {
+    struct Gas {
+        uint64 gasLimit;
+        uint64 gasTotalUsed;
+        uint64 gasMemoryUsed;
+        int64 gasRefunded;
+        uint64 gasRemaining;
+    }
+
     function assertEq(uint256 left, uint256 right, string calldata why) external pure;
     function computeCreateAddress(address deployer, uint256 nonce) external pure returns (address);
     function deal(address account, uint256 balance) external;
     function expectEmit() external;
     function expectRevert(bytes4 selector) external;
     function getNonce(address account) external view returns (uint64);
+    function lastCallGas() external view returns (Gas memory);
     function parseJsonBytes(string calldata json, string calldata key) external pure returns (bytes memory);
     function prank(address sender) external;
     function readFile(string calldata path) external view returns (string memory);
-    function revertToState(uint256 snapshot) external returns (bool);
-    function snapshotState() external returns (uint256);
+    function toString(uint256 value) external pure returns (string memory);
     function warp(uint256 time) external;
 }
 

@@ -5,12 +5,8 @@ import {Formulas} from "../Formulas.sol";
 import {ONE, CreditRule, Verdict} from "../Types.sol";
 
 contract FormulasTest {
-    function within(uint256 seed, uint256 least, uint256 most) private pure returns (uint256) {
-        return least + seed % (most - least + 1);
-    }
-
-    function anyCredit(uint256 seed) private pure returns (uint256) {
-        return within(seed, Formulas.MIN_CREDIT, ONE - 1);
+    function anyCredit(uint256 seed) private pure returns (uint24) {
+        return uint24(Formulas.MIN_CREDIT + seed % (ONE - Formulas.MIN_CREDIT));
     }
 
     function testFuzz_groupsInStepGetExactlyTheirShare(uint64 weight, uint64 others, uint16 groups, uint16 own)
@@ -42,7 +38,7 @@ contract FormulasTest {
     }
 
     function testFuzz_creditFollowsTheVerdictAndStaysInRange(uint256 seed, uint8 mark) public pure {
-        uint256 credit = anyCredit(seed);
+        uint24 credit = anyCredit(seed);
         uint256 risen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Helpful, mark);
         uint256 fallen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Harmful, mark);
         require(risen >= credit && risen < ONE);
@@ -61,13 +57,13 @@ contract FormulasTest {
     function test_theSigmoidIsWithinTwoTenThousandths() public pure {
         uint24[3] memory exact = [uint24(622_459), 731_059, 817_574]; // at 0.5, 1 and 1.5
         for (uint256 i; i < 3; ++i) {
-            uint256 found = Formulas.nextCredit(CreditRule.Sigmoid, ONE / 2, Verdict.Neutral, 125 * i);
+            uint256 found = Formulas.nextCredit(CreditRule.Sigmoid, 500_000, Verdict.Neutral, 125 * i);
             require(found + 200 > exact[i] && found < exact[i] + 200);
         }
     }
 
-    function testFuzz_weightIsNeverZeroAndAFullTaskFitsItsTotal(uint32 rows, uint256 seed, uint8 rule) public pure {
+    function testFuzz_weightIsNeverZeroAndAFullGroupsFitsItsField(uint32 rows, uint256 seed, uint8 rule) public pure {
         uint256 weight = Formulas.memberWeight(CreditRule(rule % 3), rows == 0 ? 1 : rows, anyCredit(seed));
-        require(weight > 0 && weight * type(uint16).max * type(uint16).max <= type(uint96).max);
+        require(weight > 0 && weight * type(uint16).max <= type(uint72).max);
     }
 }

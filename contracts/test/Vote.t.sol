@@ -125,6 +125,22 @@ contract VoteTest is Deployed {
         require(keccak256(abi.encode(committee())) == keccak256(abi.encode([1, 8, 3, 4, 9, 6, 7])));
     }
 
+    function test_aLeaderThatLeavesItsGroupSitsForItNoLonger() public {
+        runTask(4, 2);
+        submit(1);
+        submit(2);
+        move(3, 1);
+        decide(Outcome.Accepted, 0);
+        require(keccak256(abi.encode(committee())) == keccak256(abi.encode([1, 5, 7, 0, 0, 0, 0])));
+    }
+
+    function test_onlyTheBestVersionIsStored() public {
+        runTask(1, 2);
+        accept(1, 5);
+        accept(1, 4);
+        require(aggregation.versionAt(task, 1).cid == "cid" && aggregation.versionAt(task, 2).cid == 0);
+    }
+
     function test_aLeaderCannotBecomeItsOwnJudge() public {
         runTask(1, 3);
         submit(1, ALL, bytes.concat(judge(1, Verdict.Neutral), judge(2, Verdict.Absent), judge(3, Verdict.Absent)));
@@ -158,18 +174,19 @@ contract VoteTest is Deployed {
         same(progress().head, 1, "head");
     }
 
-    function testFuzz_theScoreIsTheLowerMedian(int56[4] memory scores) public {
-        runTask(7, 1);
+    function testFuzz_theScoreIsTheLowerMedian(int56[4] memory scores, uint8 size) public {
+        runTask(size % 7 + 1, 1);
+        uint16 majority = (size % 7 + 1) / 2 + 1;
         submit(1);
-        for (uint16 i; i < 4; ++i) {
+        for (uint16 i; i < majority; ++i) {
             vote(i + 1, Outcome.Accepted, scores[i]);
         }
         int56 median = progress().bestScore;
         (uint256 below, uint256 above) = (0, 0);
-        for (uint256 i; i < 4; ++i) {
+        for (uint256 i; i < majority; ++i) {
             if (scores[i] < median) ++below;
             if (scores[i] > median) ++above;
         }
-        require(below <= 1 && above <= 2);
+        require(below <= (majority - 1) / 2 && above <= majority / 2);
     }
 }
