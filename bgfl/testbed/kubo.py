@@ -97,6 +97,8 @@ class Kubo(Service):
             child = self._run(self.repo, "daemon", "--migrate=false")
         except OSError as error:
             raise UnavailableError(f"cannot keep an IPFS store in {self.repo}: {error.strerror}") from error
+        except (ValueError, KeyError) as error:
+            raise UnavailableError(f"{self.repo / 'config'} is damaged; restore it from a backup") from error
         ready = child.wait_for(r"(?s)Swarm listening on \S+:(\d+) .*RPC API server listening on \S+/(\d+).*is ready")
         self.swarm_port, self.api_port = int(ready[1]), int(ready[2])
         for peer in self._peers:

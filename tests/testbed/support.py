@@ -1,10 +1,17 @@
 """What the tests of the chain and of processes share."""
 
 import contextlib
+import fcntl
+import functools
+import inspect
 import itertools
+import runpy
+import shutil
+import socket
+import struct
 import subprocess
 import sys
-import textwrap
+from pathlib import Path
 
 import coincurve
 import psutil
@@ -12,6 +19,10 @@ import pytest
 import rlp
 import urllib3
 from eth_hash.auto import keccak
+
+from bgfl.testbed import tools
+
+ROOT = Path(__file__).parents[2]
 
 # Creates a stand-in for Consortium. A call of 36 bytes, such as isAdmitted(address), returns the word stored for its
 # argument; a call of 64 bytes stores its second word under its first, and logs the time with the first as topic.
@@ -58,6 +69,16 @@ class Account:
         return rpc(method, self.sign(int(rpc("eth_chainId"), 16), nonce, to, data, **options))
 
 
+ADMIN, MEMBER, OUTSIDER = map(Account, range(3))
+
+
+def found_consortium(rpc):
+    """Admits MEMBER, and returns the registry's address."""
+    registry = ADMIN.send(rpc, data=REGISTRY)["contractAddress"]
+    ADMIN.send(rpc, registry, admission(MEMBER))
+    return registry
+
+
 def admission(account, admitted=True):
     return bytes.fromhex(account.address[2:].zfill(64)) + int(admitted).to_bytes(32)
 
@@ -75,16 +96,40 @@ def assert_all_end(processes, timeout=10):
                     process.wait(0.01)
 
 
-def run_isolated(script, *arguments):
-    """Run Python in new user, network and mount namespaces, where only loopback exists."""
-    unshare = ["unshare", "--map-root-user", "--net", "--mount"]
-    if sys.platform != "linux" or subprocess.run([*unshare, "true"], capture_output=True).returncode:
-        pytest.skip("needs Linux namespaces")
-    loopback_up = (
-        "import fcntl, socket, struct\n"
-        "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))  # SIOCSIFFLAGS, IFF_UP\n"
-    )
-    command = [*unshare, sys.executable, "-c", loopback_up + textwrap.dedent(script), *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+def configure_interface(name, request, value):
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, request, struct.pack("16s24s", name.encode(), value))
+
+
+def set_interface(name, up):
+    configure_interface(name, 0x8914, struct.pack("H", up))  # SIOCSIFFLAGS
+
+
+@contextlib.contextmanager
+def own_address(address="10.77.0.1"):
+    """Gives an isolated test's namespace an address that is not a loopback one."""
+    configure_interface("lo:1", 0x8916, struct.pack("H2x4s", socket.AF_INET, socket.inet_aton(address)))  # SIOCSIFADDR
+    yield address
+    set_interface("lo:1", up=False)
+
+
+def isolated(test):
+    """Runs `test(tmp_path)` in new user, network and mount namespaces, where only loopback exists."""
+
+    @functools.wraps(test)
+    def run(tmp_path):
+        unshare = ["unshare", "--map-root-user", "--net", "--mount"]
+        if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+            pytest.skip("needs Linux namespaces")
+        for tool in "anvil", "ipfs":  # nothing can be installed from inside
+            tools.find(tool)
+        command = [*unshare, sys.executable, "-m", __name__, inspect.getfile(test), test.__name__, tmp_path]
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0, result.stderr
+
+    return run
+
+
+if __name__ == "__main__":
+    set_interface("lo", up=True)
+    runpy.run_path(sys.argv[1])[sys.argv[2]].__wrapped__(Path(sys.argv[3]))

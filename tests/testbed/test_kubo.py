@@ -1,0 +1,91 @@
+import os
+import signal
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+import urllib3
+
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.protocol.cid import cid_from_hash
+from bgfl.protocol.errors import InputError, UnavailableError
+from bgfl.testbed.kubo import Kubo, connect_all
+from tests.testbed.support import isolated, own_address
+
+KEY = bytes(range(32))
+PATIENT = 60
+
+
+def attempts_to_leave():
+    """In a namespace with loopback alone, every dial finds no route, and every name lookup does too or sends UDP."""
+    rows = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()]
+    tables = {
+        names[0]: dict(zip(names, values, strict=True)) for names, values in zip(rows[::2], rows[1::2], strict=True)
+    }
+    return int(tables["Ip:"]["OutNoRoutes"]), int(tables["Udp:"]["OutDatagrams"])
+
+
+@isolated
+def test_kubo_dials_nothing_but_its_peers(tmp_path):
+    with Kubo(tmp_path / "a", KEY) as a, Kubo(tmp_path / "b", KEY) as b, Kubo(tmp_path / "keyless") as keyless:
+        connect_all([a, b])
+        assert KuboClient(b.url).cat(KuboClient(a.url).add(b"model"), 5, PATIENT) == b"model"
+        for node in a, keyless:
+            with pytest.raises(UnavailableError):
+                KuboClient(node.url).cat(cid_from_hash(bytes(32)), 5, 1.2)  # past Bitswap's wait before it searches
+            sockets = psutil.Process(node.pid).net_connections("inet")
+            assert {(each.laddr.ip, each.type) for each in sockets} == {("127.0.0.1", socket.SOCK_STREAM)}
+    assert attempts_to_leave() == (0, 0)
+
+    with socket.socket(type=socket.SOCK_DGRAM) as own:  # shows that both counters work
+        with own_address() as address:
+            own.bind((address, 0))
+            own.sendto(b"", own.getsockname())
+        with socket.socket(type=socket.SOCK_DGRAM) as other, pytest.raises(OSError, match="unreachable"):
+            other.connect(own.getsockname())
+    assert attempts_to_leave() == (1, 1)
+
+
+def test_a_pin_outlives_its_source_and_a_killed_node_rejoins_with_its_store(tmp_path):
+    with Kubo(tmp_path / "a", KEY) as a, Kubo(tmp_path / "b", KEY) as b:
+        connect_all([a, b])
+        at_a, at_b = KuboClient(a.url), KuboClient(b.url)
+        first = at_a.add(b"first")
+        at_b.pin(first, PATIENT)
+        os.kill(a.pid, signal.SIGKILL)
+        at_b.collect_garbage()
+        assert at_b.cat(first, 5, PATIENT) == b"first"
+
+        peer = a.peer
+        a.start()
+        assert a.peer == peer
+        assert at_a.cat(at_b.add(b"second"), 6, PATIENT) == b"second"
+        b.stop()
+        assert at_a.cat(first, 5, PATIENT) == b"first"
+
+
+def test_neither_another_swarm_nor_a_web_page_is_let_in(tmp_path):
+    with Kubo(tmp_path / "member", KEY) as member, Kubo(tmp_path / "outsider", bytes(32)) as outsider:
+        with pytest.raises(UnavailableError):
+            KuboClient(outsider.url).connect(member.peer, 0.5)
+        peers = f"{member.url}/api/v0/swarm/peers"
+        assert not urllib3.request("POST", peers).json()["Peers"]
+        assert urllib3.request("POST", peers, headers={"Origin": "null"}).status == 403
+        assert all((member.repo / name).stat().st_mode & 0o077 == 0 for name in ["config", "swarm.key"])
+
+
+def test_an_open_swarm_or_a_short_key_is_refused(tmp_path):
+    with pytest.raises(InputError, match="needs a swarm key"):
+        Kubo(tmp_path, swarm_host="0.0.0.0")
+    with pytest.raises(InputError, match="32 bytes, not 5"):
+        Kubo(tmp_path, b"short")
+
+
+def test_an_interrupted_first_start_is_repeated_and_a_damaged_store_is_named(tmp_path):
+    (tmp_path / "draft" / "blocks").mkdir(parents=True)
+    with Kubo(tmp_path) as kubo:
+        assert KuboClient(kubo.url).add(b"content")
+    (tmp_path / "config").write_text("{")
+    with pytest.raises(UnavailableError, match="config is damaged"):
+        kubo.start()
