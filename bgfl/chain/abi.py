@@ -1,21 +1,19 @@
 """Encodes calls to the shipped contracts, and decodes their answers, events and errors."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from typing import Any, Literal
 
-import eth_abi.abi
 from eth_hash.auto import keccak
 
+from bgfl.chain.decoding import Parameter, decoder
 from bgfl.protocol.errors import BgflError
-from bgfl.protocol.identity import checksummed
 
 ContractName = Literal["Consortium", "TaskRelease", "GlobalAggregation"]
 CONTRACTS: tuple[ContractName, ...] = ("Consortium", "TaskRelease", "GlobalAggregation")
-Parameter = Mapping[str, Any]
 
 _MEANINGS = {
     "NotAdmin": "only the consortium's administrator may do this",
@@ -46,11 +44,14 @@ class RevertError(BgflError):
 class Signature:
     name: str
     hash: bytes
-    inputs: Sequence[Parameter]
-    outputs: Sequence[Parameter]
+    input_types: Sequence[str]
+    decode: Callable[[bytes], dict[str, Any]]
+    """Reads a function's results, or the fields of an event that are not indexed."""
 
     def encode(self, *arguments: Any) -> bytes:
-        return self.hash[:4] + eth_abi.abi.encode([_type_of(each) for each in self.inputs], arguments)
+        import eth_abi.abi  # slow to import, and most commands only read
+
+        return self.hash[:4] + eth_abi.abi.encode(self.input_types, arguments)
 
 
 @cache
@@ -64,17 +65,9 @@ def function(contract: ContractName, name: str) -> Signature:
     return next(signature for signature in _signatures(contract, "function") if signature.name == name)
 
 
-def decode_fields(parameters: Sequence[Parameter], data: bytes) -> dict[str, Any]:
-    # Strings are read as bytes: a member could otherwise stop every reader with one that is not UTF-8.
-    types = [_type_of(parameter).replace("string", "bytes") for parameter in parameters]
-    return _named(parameters, eth_abi.abi.decode(types, data))
-
-
 def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     event = _by_hash("event", 32)[bytes.fromhex(log["topics"][0][2:])]
-    return event.name, decode_fields(
-        [each for each in event.inputs if not each["indexed"]], bytes.fromhex(log["data"][2:])
-    )
+    return event.name, event.decode(bytes.fromhex(log["data"][2:]))
 
 
 def error_name(data: object) -> str | None:
@@ -98,10 +91,10 @@ def _signatures(contract: ContractName, kind: str) -> list[Signature]:
     signatures = []
     for entry in artifact(contract)["abi"]:
         if entry["type"] == kind:
-            text = f"{entry['name']}({','.join(map(_type_of, entry['inputs']))})"
-            signatures.append(
-                Signature(entry["name"], keccak(text.encode()), entry["inputs"], entry.get("outputs", ()))
-            )
+            types = [_type_of(parameter) for parameter in entry["inputs"]]
+            results = entry.get("outputs", [each for each in entry["inputs"] if not each.get("indexed")])
+            digest = keccak(f"{entry['name']}({','.join(types)})".encode())
+            signatures.append(Signature(entry["name"], digest, types, decoder(results)))
     return signatures
 
 
@@ -110,20 +103,3 @@ def _type_of(parameter: Parameter) -> str:
     if not kind.startswith("tuple"):
         return kind
     return f"({','.join(map(_type_of, parameter['components']))}){kind.removeprefix('tuple')}"
-
-
-def _named(parameters: Sequence[Parameter], values: Sequence[Any]) -> dict[str, Any]:
-    return {each["name"]: _readable(each, value) for each, value in zip(parameters, values, strict=True)}
-
-
-def _readable(parameter: Parameter, value: Any) -> Any:
-    match parameter["type"]:
-        case "tuple":
-            return _named(parameter["components"], value)
-        case "tuple[]":
-            return [_named(parameter["components"], item) for item in value]
-        case "string":
-            return value.decode(errors="replace")
-        case "address":
-            return checksummed(value)
-    return value

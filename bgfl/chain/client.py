@@ -66,9 +66,7 @@ class Chain:
         """What a view function with one result returns."""
         function = abi.function(contract, name)
         call = {"to": self._addresses[contract], "data": "0x" + function.encode(*arguments).hex()}
-        (result,) = abi.decode_fields(
-            function.outputs, bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])
-        ).values()
+        (result,) = function.decode(bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])).values()
         return result
 
     def reputation(self, account: str) -> int:

@@ -3,16 +3,17 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 from bgfl.chain.abi import decode_log
 from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
-from bgfl.chain.rpc import Rpc
+from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.state import Consortium
 from bgfl.protocol.errors import InputError, UnavailableError
 
 _BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range
-_WATCHER_POLL_SECONDS = 0.05
+_QUICKEST_POLL_SECONDS, _WATCHER_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.05, 0.25
 _LONGEST_OUTAGE_SECONDS = 120
 
 
@@ -25,18 +26,21 @@ class Reader:
         self.before_event: list[Callable[[Event], None]] = []
         self.after_event: list[Callable[[Event], None]] = []
         self.block = connection.first_block - 1
-        self.last_news = time.monotonic()
+        self._last_news = time.monotonic()
         self._connection, self._rpc = connection, rpc
-        self._fetching = threading.Lock()
+        self._contracts = [connection.consortium, connection.release, connection.aggregation]
+        self._chain_can_wait = True  # the bundled chain can, and any other is polled
         self._is_right_chain = False
 
-    def refresh(self) -> Consortium:
-        with self._fetching:
-            if not self._is_right_chain:
-                self._check_chain()
-            head = self.head()
-            while self.block < head:
-                self._read_to(min(head, self.block + _BLOCKS_PER_REQUEST))
+    def refresh(self, wait: float = 0) -> Consortium:
+        """Reads up to the chain's head. With `wait`, it first gives the chain up to that long to make a block."""
+        if not self._is_right_chain:
+            self._check_chain()
+        head = None
+        while head is None or self.block < head:
+            logs, last, latest = self._fetch(self.block + 1, wait)
+            self._apply(logs, last)
+            head = latest if head is None else head
         return self.state
 
     def head(self) -> int:
@@ -48,7 +52,7 @@ class Reader:
         while True:
             each_time()
             try:
-                self.refresh()
+                self.refresh(_SLOWEST_POLL_SECONDS)
                 last_contact = time.monotonic()
             except UnavailableError:
                 if time.monotonic() - last_contact > _LONGEST_OUTAGE_SECONDS:
@@ -56,32 +60,38 @@ class Reader:
             with self.changed:
                 if is_met():
                     return
-            time.sleep(max(_WATCHER_POLL_SECONDS, self.poll_interval()))
+            time.sleep(_WATCHER_POLL_SECONDS)
 
-    def poll_interval(self) -> float:
-        """Short while events come quickly, and longer the longer the chain has been quiet."""
-        return min(0.25, max(0.008, (time.monotonic() - self.last_news) / 8))
+    def _fetch(self, first: int, wait: float) -> tuple[list[dict[str, Any]], int, int]:
+        """Some logs from block `first` on, the last block that they cover, and the head."""
+        last = first + _BLOCKS_PER_REQUEST - 1
+        query = {"fromBlock": hex(first), "toBlock": hex(last), "address": self._contracts}
+        if self._chain_can_wait:
+            try:
+                news = self._rpc.call("bgfl_waitForLogs", query, wait)
+                return news["logs"], min(last, news["head"]), news["head"]
+            except RpcError:
+                self._chain_can_wait = False
+        if (head := self.head()) < first:
+            # Short while events come quickly, and longer the longer the chain has been quiet.
+            time.sleep(
+                min(wait, _SLOWEST_POLL_SECONDS, _QUICKEST_POLL_SECONDS + (time.monotonic() - self._last_news) / 8)
+            )
+            return [], head, head
+        return self._rpc.call("eth_getLogs", query | {"toBlock": hex(min(last, head))}), min(last, head), head
 
-    def _read_to(self, last: int) -> None:
-        contracts = [self._connection.consortium, self._connection.release, self._connection.aggregation]
-        logs = self._rpc.call(
-            "eth_getLogs", {"fromBlock": hex(self.block + 1), "toBlock": hex(last), "address": contracts}
-        )
-        events = []
-        for log in logs:
-            name, fields = decode_log(log)
-            task = int(log["topics"][1], 16) if len(log["topics"]) > 1 else None
-            events.append(Event(name, task, fields, int(log["blockNumber"], 16), log["transactionHash"]))
+    def _apply(self, logs: list[dict[str, Any]], last: int) -> None:
         with self.changed:
-            for event in events:
+            fresh = [log for log in logs if int(log["blockNumber"], 16) > self.block]  # another thread may be ahead
+            for event in map(_event, fresh):
                 for listener in self.before_event:
                     listener(event)
                 apply_event(self.state, event)
                 for listener in self.after_event:
                     listener(event)
-            self.block = last
-            if events:
-                self.last_news = time.monotonic()
+            self.block = max(self.block, last)
+            if fresh:
+                self._last_news = time.monotonic()
                 self.changed.notify_all()
 
     def _check_chain(self) -> None:
@@ -89,3 +99,9 @@ class Reader:
         if found != expected:
             raise InputError(f"the connection file is for chain {expected}, but its endpoint serves chain {found}")
         self._is_right_chain = True
+
+
+def _event(log: dict[str, Any]) -> Event:
+    name, fields = decode_log(log)
+    task = int(log["topics"][1], 16) if len(log["topics"]) > 1 else None
+    return Event(name, task, fields, int(log["blockNumber"], 16), log["transactionHash"])

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
@@ -72,9 +72,9 @@ class KuboClient:
                 )
         return b"".join(chunks)
 
-    def pin(self, cid: str, timeout: float) -> None:
-        """Keep `cid` at this site, fetching from peers what is not here yet."""
-        self._call("pin/add", {"arg": _checked(cid)}, timeout)
+    def pin(self, cids: str | Sequence[str], timeout: float) -> None:
+        """Keep one file or several at this site, fetching from peers what is not here yet."""
+        self._call("pin/add", {"arg": _checked(cids) if isinstance(cids, str) else [*map(_checked, cids)]}, timeout)
 
     def unpin(self, cid: str) -> None:
         """Let `collect_garbage` remove `cid`. It need not be pinned."""
@@ -93,7 +93,7 @@ class KuboClient:
         self._call("swarm/peering/add", {"arg": peer}, timeout)
         self._call("swarm/connect", {"arg": peer}, timeout)
 
-    def _call(self, command: str, options: Mapping[str, str], timeout: float) -> None:
+    def _call(self, command: str, options: Mapping[str, Sequence[str]], timeout: float) -> None:
         with self._request(command, options, timeout) as response:
             response.read()
 
@@ -101,14 +101,14 @@ class KuboClient:
     def _request(
         self,
         command: str,
-        options: Mapping[str, str],
+        options: Mapping[str, Sequence[str]],
         timeout: float,
         body: list[bytes] | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Iterator[urllib3.BaseHTTPResponse]:
         failed = f"IPFS at {self.url} could not {command} {options.get('arg', '')}".rstrip()
         timeout = max(timeout, 0.001)
-        path = f"/api/v0/{command}?{urlencode({**options, 'timeout': f'{timeout:.3f}s'})}"
+        path = f"/api/v0/{command}?{urlencode({**options, 'timeout': f'{timeout:.3f}s'}, doseq=True)}"
         try:
             response = self._pool.urlopen("POST", path, body, headers, timeout=timeout + _GRACE, preload_content=False)
             try:

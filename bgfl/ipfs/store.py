@@ -17,6 +17,7 @@ from bgfl.protocol.traffic import Channel, Meter, unmetered
 
 _SPECIFICATION_SECONDS = 20
 _LARGE_FILE_SECONDS = 300
+_PAYLOAD_CACHE_BYTES = 8 * MIB
 _MODEL_CACHE_BYTES = 128 * MIB
 
 
@@ -36,6 +37,8 @@ class TaskStore:
         self._lock = threading.Lock()
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
         self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
+        self._pinned: LRUCache[str, bool] = LRUCache(64)
+        self._payloads: LRUCache[str, Payload] = LRUCache(_PAYLOAD_CACHE_BYTES, lambda payload: len(payload.data))
 
     def put(self, payload: Payload, channel: Channel | None = None) -> str:
         """`channel` counts it as sent, for a file that other sites are bound to fetch."""
@@ -44,22 +47,35 @@ class TaskStore:
             self._meter(channel, len(envelope))
         return self.put_sealed(envelope)
 
-    def put_sealed(self, envelope: bytes) -> str:
-        return self._kubo.add(envelope)
+    def put_sealed(self, envelope: bytes, contents: Payload | None = None) -> str:
+        """`contents`, if it is small, is kept in memory for a `get` that follows soon."""
+        cid = self._kubo.add(envelope)
+        with self._lock:
+            self._pinned[cid] = True
+            if contents and len(contents.data) <= self._payloads.maxsize:
+                self._payloads[cid] = contents
+        return cid
 
     def get(self, cid: str, digest: str | None = None, *, limit: int = 0, own: bool = False) -> Payload:
         """`own` says that this site put it there, so that it crosses no link."""
-        envelope = self._kubo.cat(cid, limit or self.size_limit, self._timeout)
-        if not own:
-            self._meter("replication", len(envelope))
-        payload = unseal(envelope, self.key)
+        with self._lock:
+            payload = self._payloads.pop(cid, None) if own else None
+        if payload is None:
+            envelope = self._kubo.cat(cid, limit or self.size_limit, self._timeout)
+            if not own:
+                self._meter("replication", len(envelope))
+            payload = unseal(envelope, self.key)
         if digest not in (None, payload.digest):
             raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")
         return payload
 
     def pin(self, cids: Iterable[str]) -> None:
-        for cid in cids:
-            self._kubo.pin(cid, self._timeout)
+        with self._lock:
+            wanted = [cid for cid in cids if cid not in self._pinned]
+        if wanted:
+            self._kubo.pin(wanted, len(wanted) * self._timeout)
+        with self._lock:
+            self._pinned.update(dict.fromkeys(wanted, True))
 
     def put_model(self, weights: Tensors) -> tuple[str, str]:
         """Its CID and digest."""

@@ -84,7 +84,7 @@ class Desk:
         payload = unseal(envelope, self._post.context.store.key)
         if (payload.codec, payload.digest) != (stamp.message.codec, stamp.message.digest):
             raise ProtocolError("the update is not the one that was signed")
-        update = Update(stamp=stamp, cid=self._post.context.store.put_sealed(envelope))
+        update = Update(stamp=stamp, cid=self._post.context.store.put_sealed(envelope, payload))
         with self._post.changed:
             self._inbox[update.seat] = update
             self._post.changed.notify_all()

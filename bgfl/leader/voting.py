@@ -35,7 +35,6 @@ class Voter:
         began = time.monotonic()
         vote = self.decide(submission)
         self._checking_seconds = time.monotonic() - began
-        post.chain.reader.refresh()
         if self._awaiting_me() is submission:
             post.chain.vote(post.task, submission.number, post.seat.number, vote)
             post.chain.reader.refresh()

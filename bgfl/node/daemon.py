@@ -25,6 +25,8 @@ from bgfl.protocol.identity import Identity
 
 log = logging.getLogger(__name__)
 
+_WAIT_SECONDS = 0.5
+_RETRY_SECONDS = 0.25
 _IDLE_POLL_SECONDS = 0.25
 _MEMBER_POLL_SECONDS = 1.0
 _DEADLINE_POLL_SECONDS = 0.5
@@ -60,7 +62,7 @@ class Node:
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
             while not self._stopped.is_set():
                 self._follow_chain()
-                self._stopped.wait(self._poll_interval())
+                self._rest()
         finally:
             self._stopped.set()
             for participation in self._participations.values():
@@ -86,9 +88,10 @@ class Node:
 
     def _follow_chain(self) -> None:
         try:
-            tasks = self._chain.reader.refresh().tasks
+            tasks = self._chain.reader.refresh(_WAIT_SECONDS if self._must_keep_up() else 0).tasks
         except UnavailableError as error:
             self._note_chain(error)
+            self._stopped.wait(_RETRY_SECONDS)
             return
         self._note_chain(None)
         self._check_admitted()
@@ -112,11 +115,17 @@ class Node:
                 trouble = participation.at_work[1].trouble
                 trouble.add("the chain") if fault else trouble.discard("the chain")
 
-    def _poll_interval(self) -> float:
-        participations = self._participations.values()
-        if any(participation.is_in_a_hurry for participation in participations):
-            return self._chain.reader.poll_interval()
-        return _MEMBER_POLL_SECONDS if any(each.at_work for each in participations) else _IDLE_POLL_SECONDS
+    def _must_keep_up(self) -> bool:
+        return any(participation.is_in_a_hurry for participation in self._participations.values())
+
+    def _rest(self) -> None:
+        """A plain member reads the chain when its leader gives it work, and may learn then that it is needed."""
+        if not self._must_keep_up():
+            is_at_work = any(each.at_work for each in self._participations.values())
+            with self._chain.reader.changed:
+                self._chain.reader.changed.wait_for(
+                    self._must_keep_up, _MEMBER_POLL_SECONDS if is_at_work else _IDLE_POLL_SECONDS
+                )
 
     def _enforce_deadlines(self) -> None:
         """After an outage, those who were cut off first get a moment to act."""

@@ -43,7 +43,7 @@ class Participation:
     def is_in_a_hurry(self) -> bool:
         """Whether others wait on this node's reading the chain. A plain member hears the news from its leader."""
         if self.at_work is None:
-            return self.task.state == State.OPEN and self._address in self.task.claims
+            return self.task.state == State.OPEN and not self._is_settled
         post = self.at_work[0]
         latest = self.task.under_vote or (self.task.submissions[-1] if self.task.submissions else None)
         return post.leads or latest is None or latest.plenary or post.seat.number in latest.committee

@@ -10,6 +10,7 @@ _MODULES = (
     "bgfl.testbed.attacks",
     "bgfl.testbed.nodes",
     "encodings.idna",
+    "eth_abi.abi",
     "pandas.core.arrays.arrow.extension_types",
     "pyarrow.dataset",
     "pyarrow.pandas_compat",

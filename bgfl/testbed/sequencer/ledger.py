@@ -71,6 +71,13 @@ class Ledger:
         """Returns once the transaction is in the journal. Sending it again is harmless."""
         self._use(lambda anvil: self._accept(anvil, transaction))
 
+    def wait_for_block(self, number: int, timeout: float) -> int:
+        """The head, once it has reached `number` or the time is up."""
+        if self.head < number and timeout > 0:
+            with self._lock:
+                self._lock.wait_for(lambda: self.head >= number, timeout)
+        return self.head
+
     def wait_for_receipt(self, transaction: Transaction) -> bytes:
         with self._lock:
             timeout = _RECEIPT_SECONDS + (self._block_time or 0)

@@ -16,7 +16,9 @@ BATCH_ANSWER_LIMIT = 32 << 20
 _SENDS = frozenset({"eth_sendRawTransaction", "eth_sendRawTransactionSync"})
 _EXECUTIONS = frozenset({"eth_call", "eth_estimateGas"})
 _FIXED_WITHIN_A_BLOCK = frozenset({"eth_blockNumber", "eth_call", "eth_chainId", "eth_getBlockByNumber", "eth_getLogs"})
+_LONGEST_WAIT_SECONDS = 1
 METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
+    "bgfl_waitForLogs",
     "eth_feeHistory",
     "eth_gasPrice",
     "eth_getBalance",
@@ -81,12 +83,29 @@ def _dispatch(ledger: Ledger, method: str, params: Any) -> bytes:
             return ledger.wait_for_receipt(transaction)
         return f'"result":"{transaction.hash}"}}'.encode()
     try:
+        if method == "bgfl_waitForLogs":
+            return _wait_for_logs(ledger, params)
         if method == "eth_getLogs" and _starts_after(params, ledger.head):
-            return b'"result":[]}'  # nearly every poll
+            return b'"result":[]}'
         text = _encode(_with_bounded_gas(params) if method in _EXECUTIONS else params)
     except (ValueError, TypeError, RecursionError) as error:
         raise RpcError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
     return ledger.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
+
+
+def _wait_for_logs(ledger: Ledger, params: list[Any]) -> bytes:
+    """`eth_getLogs` and the head in one answer, which comes as soon as the first block is there or the time is up."""
+    match params:
+        case [{"fromBlock": str(first), "toBlock": str(last)} as query, int(seconds) | float(seconds)]:
+            head = ledger.wait_for_block(int(first, 16), min(_LONGEST_WAIT_SECONDS, seconds))
+        case _:
+            raise ValueError("not a filter and a time")
+    logs = b'"result":[]}'
+    if head >= int(first, 16):
+        logs = ledger.read("eth_getLogs", _encode([query | {"toBlock": hex(min(head, int(last, 16)))}]), cache=True)
+    return (
+        b'"result":{"head":%d,"logs":%s}' % (head, logs[len(b'"result":') :]) if logs.startswith(b'"result"') else logs
+    )
 
 
 def _starts_after(params: list[Any], head: int) -> bool:
