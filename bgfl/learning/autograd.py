@@ -1,4 +1,4 @@
-"""The forward and backward passes of any module."""
+"""The forward and backward passes of any module, on the device that holds it."""
 
 from math import prod
 
@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from bgfl.learning.losses import Loss
-from bgfl.learning.state import State
+from bgfl.learning.model_file import ModelError
+from bgfl.learning.state import State, frozen_norms
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Tensors
 
@@ -16,7 +17,10 @@ _VALUES_AT_ONCE = 1 << 17
 class Autograd:
     def __init__(self, module: nn.Module, state: State, schema: Schema, loss: Loss) -> None:
         self._module, self._state, self._loss = module, state, loss
+        self._frozen_norms = frozen_norms(module)
+        self._width = schema.outputs
         self.parameters = state.parameters
+        self._device = self.parameters[0].device
         self.rows_at_once = max(8, min(1024, _VALUES_AT_ONCE // prod(schema.input_shape)))
 
     def load(self, weights: Tensors) -> None:
@@ -30,10 +34,22 @@ class Autograd:
         if self._module.training:
             self._module.eval()
         with torch.no_grad():
-            outputs: Tensor = self._module(x)
-        return outputs
+            # A copy, since the rows are used again and a first layer may work in place.
+            return self._forward(x.to(self._device, copy=True)).to("cpu", torch.float32)
 
     def gradients(self, x: Tensor, y: Tensor) -> list[Tensor]:
         if not self._module.training:
             self._module.train()
-        return list(torch.autograd.grad(self._loss(self._module(x), y).mean(), self.parameters))
+            for norm in self._frozen_norms:
+                norm.eval()
+        loss = self._loss(self._forward(x.to(self._device)), y.to(self._device)).mean()
+        return [slope.to_dense() for slope in torch.autograd.grad(loss, self.parameters, materialize_grads=True)]
+
+    def _forward(self, x: Tensor) -> Tensor:
+        outputs, wanted = self._module(x), (len(x), self._width)
+        if not isinstance(outputs, Tensor):
+            raise ModelError(f"the model must return one tensor, not a {type(outputs).__name__}")
+        if outputs.shape != wanted and (self._width > 1 or outputs.numel() != len(x)):
+            each = "one logit for each class" if self._width > 1 else "one number"
+            raise ModelError(f"for {len(x)} rows the model gives shape {tuple(outputs.shape)}, not {wanted}: {each}")
+        return outputs.reshape(wanted)

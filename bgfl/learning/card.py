@@ -8,6 +8,8 @@ from pydantic import Field
 from bgfl.protocol.base import Record
 from bgfl.protocol.schema import Blueprint, Column
 
+_BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
+
 
 class Contributor(Record):
     """`credit` is between 0 and 1."""
@@ -55,12 +57,13 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
     sections = [
         f"# {_plain(origin.name)}",
         f"Predicts {target} {purpose}. To use it, run `bgfl predict` with this folder and a data file.",
+        *([_BALANCED] if schema.class_weights else []),
         "## Scores",
         _table(("Metric", "Validation", "Test"), metrics),
         "This version was chosen by its validation score, which therefore flatters it.",
         "## Inputs",
         _table(("Column", "Treatment"), inputs) if inputs else f"An array `x` of examples shaped {schema.input_shape}.",
-        "`model.json` holds the exact preprocessing and the training settings.",
+        "`preprocessing.json` describes each input exactly, and `model.json` also holds the training settings.",
         "## Contributors",
         _table(("Node", "Rows", "Credit"), contributors),
         "## On the chain",
@@ -72,7 +75,11 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
 def _treatment(column: Column) -> str:
     if column.kind == "category":
         return f"one of {', '.join(column.categories)}, or other"
-    return f"number, less {column.mean:.6g}, divided by {column.scale:.6g}"
+    scaled = f"less {column.mean:.6g}, divided by {column.scale:.6g}"
+    if column.kind == "number":
+        return f"number, {scaled}"
+    trend = [f"days since 1970, {scaled}"] if column.trend else []
+    return "; ".join(["date", *trend, *(f"its place in the {cycle}" for cycle in column.cycles)])
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -5,57 +5,90 @@ import re
 import numpy as np
 import pandas as pd
 
-from bgfl.learning.cells import labels, name_key, numbers
-from bgfl.learning.raw import Arrays, Source, Table, listed
+from bgfl.learning.cells import labels, numbers
+from bgfl.learning.columns import FEW_VALUES, column_kind, fit_column
+from bgfl.learning.raw import Arrays, Source, Table, listed, quoted
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings, Kind
 from bgfl.protocol.tensors import Array
 
-MOST_NUMBERED_CLASSES = 20
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serial|index|no\.?|nr\.?)$|^id[\W_])|[a-z](ID|Id)$")
 
 
 def choose_data_settings(source: Source, data: DataSettings) -> tuple[DataSettings, list[str]]:
-    """Fill in what was left open, and say what was chosen."""
-    target, notes = source.target(data), []
-    kind = kind_of(source, data)
+    """Fill in what was left open, and say what was chosen. Raises DataError for a cell that cannot be used."""
+    data, notes = _choose_for_target(source, data)
+    for name in (*data.drop, *data.keep, *data.categories):
+        source.column(name)
+    if isinstance(source, Table):
+        data, about_columns = _choose_for_columns(source, data)
+        notes += about_columns
+    return data, notes
+
+
+def _choose_for_target(source: Source, data: DataSettings) -> tuple[DataSettings, list[str]]:
+    target, kind, notes = source.target(data), kind_of(source, data), []
     if kind == "classification":
         codes, classes = labels(target, data)
         unlabelled = int((codes < 0).sum())
         if data.kind == "auto":
-            notes.append(f"Classification: '{target.name}' has {len(classes)} classes ({listed(classes, 10)}).")
+            notes.append(f"Classification: {quoted(target.name)} has {len(classes)} classes ({listed(classes, 10)}).")
         counts = np.bincount(codes[codes >= 0])
         if data.balance == "auto" and has_rare_class(counts):
             data = data.model_copy(update={"balance": True})
-            share = counts.min() / counts.sum()
-            notes.append(f"Class '{classes[counts.argmin()]}' is rare ({share:.1%}), so every class counts equally.")
+            rarest, share = quoted(classes[counts.argmin()]), counts.min() / counts.sum()
+            notes.append(f"Class {rarest} is rare ({share:.1%}), so every class counts equally.")
     else:
         unlabelled = int(np.isnan(source.numbers(target, data)).sum())
-        if data.kind == "auto":
-            notes.append(f"Regression: '{target.name}' is a quantity.")
+        if data.remaining_life:
+            notes.append("Regression: the remaining life. Where a file lacks it, a unit failed at its last row.")
+        elif data.kind == "auto":
+            notes.append(f"Regression: {quoted(target.name)} is a quantity.")
     if unlabelled:
         notes.append(f"{unlabelled:,} of {len(source):,} rows have no target and are skipped.")
-    for name in (*data.drop, *data.keep):
-        source.column(name)
-    identifiers = _identifiers(source, data) if isinstance(source, Table) else []
-    if identifiers:
-        notes.append(f"Left out as IDs: {listed(identifiers)}. List a column in data.keep to use it.")
-    return data.model_copy(update={"kind": kind, "drop": (*data.drop, *identifiers)}), notes
+    return data.model_copy(update={"kind": kind}), notes
+
+
+def _choose_for_columns(table: Table, data: DataSettings) -> tuple[DataSettings, list[str]]:
+    kept, names = {*map(table.find, (*data.keep, *data.categories))}, input_names(table, data)
+    identifiers = [name for name in names if name not in kept and _identifies_rows(table, name, data)]
+    fitted = {name: fit_column(table, name, data) for name in names if name not in identifiers}
+    kinds = {name: column.kind for name, column in fitted.items() if column}
+    categories, dates = ([name for name in kinds if kinds[name] == kind] for kind in ("category", "date"))
+    found = {
+        "Left out as IDs: {}. List a column in data.keep to use it.": identifiers,
+        "Left out as empty: {}.": [name for name in fitted if name not in kinds],
+        "Categories: {}.": categories,
+        "Dates: {}.": dates,
+    }
+    # The validation rows alone might show other kinds of column than the whole file does.
+    chosen = {"drop": (*data.drop, *identifiers), "categories": tuple(categories)}
+    if not table.frame.attrs.get("header", True) and not data.columns:
+        chosen["columns"] = tuple(name for name in table.frame.columns if name.startswith("column"))
+    return data.model_copy(update=chosen), [note.format(listed(names)) for note, names in found.items() if names]
 
 
 def kind_of(source: Source, data: DataSettings) -> Kind:
     if data.kind != "auto":
         return data.kind
+    if data.remaining_life or data.cap is not None:
+        return "regression"
     cells = source.target(data)
     values, strays = numbers(cells, data)
     values = values[~np.isnan(values)]
     if not len(values) and not strays.any():
         raise DataError(f"{source.origin}: no row has a value for the target '{cells.name}'")
     distinct = len(np.unique(values))
-    if distinct <= 2 or strays.sum() > len(values):
+    if strays.any() and isinstance(source, Table):
+        return (
+            "regression"
+            if column_kind(source, str(cells.name), data) == "number" and distinct != 2
+            else "classification"
+        )
+    if distinct <= 2 or strays.any():
         return "classification"
     numbered = isinstance(source, Arrays) and pd.api.types.is_integer_dtype(cells) and distinct <= len(values) / 10
-    few = distinct <= min(MOST_NUMBERED_CLASSES, len(values) / 2)
+    few = distinct <= min(FEW_VALUES, len(values) / 2)
     return "classification" if (numbered or few) and (values == np.rint(values)).all() else "regression"
 
 
@@ -65,23 +98,20 @@ def has_rare_class(counts: Array) -> bool:
 
 
 def input_names(table: Table, data: DataSettings) -> list[str]:
-    left_out = {name_key(name) for name in (str(table.target(data).name), *data.drop)}
-    return [name for name in table.frame.columns if name_key(name) not in left_out]
+    ordering = {table.find(name) for name in (data.unit, data.time) if name} - {*map(table.find, data.keep)}
+    left_out = {table.target(data).name, *map(table.find, data.drop), *ordering}
+    return [name for name in table.frame.columns if name not in left_out]
 
 
-def _identifiers(table: Table, data: DataSettings) -> list[str]:
-    kept = {name_key(name) for name in data.keep}
-    names = [name for name in input_names(table, data) if name_key(name) not in kept]
-    return [name for name in names if _identifies_rows(table.frame[name], data)]
-
-
-def _identifies_rows(cells: pd.Series, data: DataSettings) -> bool:
+def _identifies_rows(table: Table, name: str, data: DataSettings) -> bool:
+    cells, kind, named_so = table.frame[name], column_kind(table, name, data), bool(_ID_NAME.search(name))
+    if kind == "date":
+        return False
     values, strays = numbers(cells, data)
-    values = values[~np.isnan(values)]
-    named_so = bool(_ID_NAME.search(str(cells.name)))
-    if strays.sum() > len(values):
+    if kind == "category" or (named_so and strays.any()):
         distinct = cells.nunique()
         return bool(distinct > (0.5 if named_so else 0.9) * cells.count() and distinct >= 10)
+    values = values[~np.isnan(values)]
     if len(values) < 10 or (values != np.rint(values)).any():
         return False
     distinct = len(pd.unique(values))

@@ -1,5 +1,6 @@
 """A finished model as a folder that can be used without the chain."""
 
+import json
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -7,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from bgfl.learning.card import Contributor, Provenance, model_card
+from bgfl.learning.interface import describe
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError, ProtocolError
 from bgfl.protocol.schema import Blueprint
@@ -14,7 +16,10 @@ from bgfl.protocol.tensors import Tensors, dump_tensors, load_tensors
 
 __all__ = ["Contributor", "Exported", "Provenance", "export_model", "load_export"]
 
-WEIGHTS, DESCRIPTION, CARD, CODE = "model.safetensors", "model.json", "MODEL_CARD.md", "model.py"
+WEIGHTS, DESCRIPTION, CARD = "model.safetensors", "model.json", "MODEL_CARD.md"
+PREPROCESSING, ONNX = "preprocessing.json", "model.onnx"
+CODE = "exported_model.py"
+"""Not model.py, which an export into the working folder would write over."""
 
 
 class Description(Record):
@@ -43,7 +48,7 @@ def export_model(
     provenance: Provenance,
     code: bytes | None = None,
 ) -> None:
-    """Write the weights, the preprocessing and the model card, and leave all else in `folder` alone."""
+    """Write the weights, the preprocessing and the model card, in place of an earlier export's."""
     stored = dump_tensors(weights | (frozen or {}))
     description = Description(
         weights_sha256=sha256(stored).hexdigest(),
@@ -52,8 +57,12 @@ def export_model(
         provenance=provenance,
     )
     files = {WEIGHTS: stored, CARD: model_card(blueprint, provenance).encode()}
+    files[PREPROCESSING] = json.dumps(describe(blueprint.data_schema), indent=2, ensure_ascii=False).encode()
     files |= {} if code is None else {CODE: code}
+    is_replaced = (folder / DESCRIPTION).is_file()
     write_whole(folder, files | {DESCRIPTION: description.model_dump_json(indent=2).encode()})
+    if is_replaced:
+        (folder / ONNX).unlink(missing_ok=True)  # it holds the earlier weights
 
 
 def load_export(folder: Path) -> Exported:

@@ -1,23 +1,24 @@
 """A task's model: training it and scoring it, from weights that are passed in."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import prod
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bgfl.learning.autograd import Autograd
-from bgfl.learning.losses import default_loss
-from bgfl.learning.models import build_network
+from bgfl.learning.losses import own_loss, scoring_loss, training_loss
+from bgfl.learning.model_file import blamed, run_model_file
+from bgfl.learning.models import build_network, own_network
 from bgfl.learning.optimizers import make_step
 from bgfl.learning.rows import Rows
 from bgfl.learning.scores import scores
 from bgfl.learning.state import State
 from bgfl.learning.unrolled import Unrolled
-from bgfl.protocol.errors import InputError
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.tensors import Array, Tensors
 
@@ -33,32 +34,34 @@ class Learner:
     def __init__(
         self, blueprint: Blueprint, *, seed: int = 0, frozen: Tensors | None = None, code: bytes | None = None
     ) -> None:
-        if code is not None:
-            raise InputError("only the built-in models can be used")
-        self.blueprint, self._seed = blueprint, seed
+        self.blueprint, self._seed, self._code = blueprint, seed, code
         self._schema = blueprint.data_schema
-        self._module = self._build()
-        self._state = State(self._module)
+        self._module, functions = self._build()
+        self._is_own = "build_model" in functions
+        own = own_loss(functions["loss"], self._schema) if "loss" in functions else None
+        self.loss, self._scoring_loss = own or training_loss(self._schema), own or scoring_loss(self._schema)
+        unrolled = not self._is_own and not own and Unrolled.suits(self._module)
+        self._state = State(self._module if unrolled else self._module.to(_device()))
         self._state.load(frozen or {})
         self.manifest = self._state.manifest
-        self._loss = default_loss(self._schema)
         self._passes = (
             Unrolled(self._module, self._schema)
-            if Unrolled.suits(self._module)
-            else Autograd(self._module, self._state, self._schema, self._loss)
+            if unrolled
+            else Autograd(self._module, self._state, self._schema, self.loss)
         )
 
     def initial(self) -> tuple[Tensors, Tensors]:
         """The moving and the frozen tensors that the seed gives."""
-        state = State(self._build())
+        state = State(self._build()[0])
         return state.copy(state.moving), state.copy(state.frozen)
 
     def train(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:
-        """The weights after one step's epochs. The same arguments give the same result on the same machine."""
+        """The weights after one step's epochs. The same arguments give the same result on the same CPU."""
         self._passes.load(weights)
         step = make_step(self._passes.parameters, self.blueprint.training)
-        for x, y in self._batches(rows, seed):
-            step(self._passes.gradients(x, y))
+        with self._running("training"):
+            for number, (x, y) in enumerate(self.batches(rows, seed)):
+                step(self._own_gradients(x, y, seed + number) if self._is_own else self._passes.gradients(x, y))
         return self._passes.weights()
 
     def outputs(self, weights: Tensors, x: Array) -> Array:
@@ -67,7 +70,7 @@ class Learner:
 
     def row_losses(self, weights: Tensors, rows: Rows) -> Array:
         """Each row's loss; their mean is the task's loss."""
-        return self._loss(self._forward(weights, rows.x), _tensor(rows.y)).numpy()
+        return self._losses(self._forward(weights, rows.x), rows.y)
 
     def evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         """The outputs and each row's loss, from one pass."""
@@ -76,7 +79,7 @@ class Learner:
 
     def metrics(self, weights: Tensors, rows: Rows) -> dict[str, float]:
         outputs = self._forward(weights, rows.x)
-        loss = float(self._loss(outputs, _tensor(rows.y)).double().mean())
+        loss = float(self._losses(outputs, rows.y).mean(dtype=np.float64))
         return scores(self._schema, outputs.numpy(), rows.y) | {"loss": loss}
 
     def module(self, weights: Tensors) -> torch.nn.Module:
@@ -84,24 +87,46 @@ class Learner:
         self._state.load(weights)
         return self._module.eval()
 
-    def _build(self) -> torch.nn.Module:
+    def _build(self) -> tuple[torch.nn.Module, dict[str, Callable[..., Any]]]:
         with _seeded(self._seed):
-            return build_network(self.blueprint).eval()
+            functions = run_model_file(self._code)
+            if "build_model" in functions:
+                return own_network(functions["build_model"], self._schema).eval(), functions
+            return build_network(self.blueprint).eval(), functions
 
-    def _batches(self, rows: Rows, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def _running(self, action: str) -> AbstractContextManager[None]:
+        if self._code is None:
+            return nullcontext()
+        return blamed(f"{action} on float32 examples of shape {self._schema.input_shape}")
+
+    def _own_gradients(self, x: Tensor, y: Tensor, seed: int) -> list[Tensor]:
+        with _seeded(seed):
+            return self._passes.gradients(x, y)
+
+    def _losses(self, outputs: Tensor, y: Array) -> Array:
+        with self._running("scoring"):
+            return self._scoring_loss(outputs, _tensor(y)).detach().numpy()
+
+    def batches(self, rows: Rows, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
         settings, random = self.blueprint.training, np.random.default_rng(seed)
         size = settings.batch_size
         block = size * max(1, _VALUES_AT_ONCE // (size * prod(self._schema.input_shape)))
-        for _ in range(settings.epochs):
+        for _ in range(settings.epochs_for(len(rows))):
             order = random.permutation(len(rows))
-            for start in range(0, len(rows), block):
+            if self._is_own and len(order) > size > 1 and len(order) % size == 1:
+                order = order[:-1]  # a last batch of one row would tell BatchNorm that nothing varies
+            for start in range(0, len(order), block):
                 picked = order[start : start + block]
                 x, y = _tensor(rows.x[picked]), _tensor(rows.y[picked])
-                yield from zip(torch.split(x, size), torch.split(y, size), strict=True)
+                for inputs, targets in zip(torch.split(x, size), torch.split(y, size), strict=True):
+                    # BatchNorm refuses a single row, and the same row twice has the same mean loss.
+                    is_alone = self._is_own and len(targets) == 1
+                    yield (inputs[[0, 0]], targets[[0, 0]]) if is_alone else (inputs, targets)
 
     def _forward(self, weights: Tensors, x: Array) -> Tensor:
         self._passes.load(weights)
-        parts = [self._passes.outputs(part) for part in torch.split(_tensor(x), self._passes.rows_at_once)]
+        with self._running("running the model"):
+            parts = [self._passes.outputs(part) for part in torch.split(_tensor(x), self._passes.rows_at_once)]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
@@ -111,6 +136,14 @@ def _seeded(seed: int) -> Iterator[None]:
     with _GLOBAL_RANDOM, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed % 2**63)
         yield
+
+
+def _device() -> str:
+    if not torch.cuda.is_available():
+        return "cpu"
+    # TF32 keeps three digits, and voters must reach a leader's losses to four.
+    torch.backends.cudnn.allow_tf32 = False
+    return "cuda"
 
 
 def _tensor(array: Array) -> Tensor:

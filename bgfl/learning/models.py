@@ -1,10 +1,17 @@
-"""The built-in networks. Each is an `nn.Sequential`, so that it can be cut between any two layers."""
+"""Networks. Each built-in one is an `nn.Sequential`, so that it can be cut between any two layers."""
 
+from collections.abc import Callable
+from itertools import pairwise, starmap
 from math import prod
+from operator import mul
+from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from bgfl.learning.model_file import ModelError, blamed, call_builder
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.limits import MAX_MODEL_BYTES, MIB
 from bgfl.protocol.schema import Blueprint, Schema
 
 _BY_LAYOUT = {"flat": "mlp", "series": "lstm", "image": "cnn2d"}
@@ -20,6 +27,15 @@ class Arrange(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (x.movedim(-1, 1) if self.channels_last else x).reshape(-1, *self.shape)
+
+
+class WithSquares(nn.Module):
+    """Each input, and its centred square. 'Too far from normal, either way' is then as easy to learn as 'too high'."""
+
+    MOST = 4.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x, (0.5 * x * x - 0.5).clamp(max=self.MOST)], dim=1)
 
 
 class LastState(nn.Module):
@@ -38,14 +54,41 @@ def network_kind(blueprint: Blueprint) -> str:
     return _BY_LAYOUT[blueprint.data_schema.layout] if blueprint.model.kind == "auto" else blueprint.model.kind
 
 
+def takes_squares(blueprint: Blueprint) -> bool:
+    """Whether this is the mlp on the standardised rows of a table that is not wide."""
+    schema = blueprint.data_schema
+    is_table = bool(schema.columns) and schema.layout == "flat" and schema.data.scale
+    return is_table and schema.input_shape[0] < _WIDE and network_kind(blueprint) == "mlp"
+
+
 def build_network(blueprint: Blueprint) -> nn.Sequential:
     schema = blueprint.data_schema
     body = {"mlp": _mlp, "cnn1d": _cnn1d, "cnn2d": _cnn2d, "lstm": _lstm}[network_kind(blueprint)]
     layers, width, hidden = body(schema)
-    for following in blueprint.model.hidden or hidden:
+    if takes_squares(blueprint):
+        layers, width = [WithSquares()], 2 * width
+    widths = (width, *(blueprint.model.hidden or hidden), schema.outputs)
+    if 4 * sum(starmap(mul, pairwise(widths))) > MAX_MODEL_BYTES:
+        raise InputError(f"dense layers of widths {widths} exceed the limit of {MAX_MODEL_BYTES // MIB} MiB")
+    for following in widths[1:-1]:
         layers += [nn.Linear(width, following), nn.ReLU()]
         width = following
     return nn.Sequential(*layers, nn.Linear(width, schema.outputs))
+
+
+def own_network(build_model: Callable[..., Any], schema: Schema) -> nn.Module:
+    """The module of a task's own file."""
+    module = call_builder(build_model, schema.input_shape, schema.outputs)
+    if not isinstance(module, nn.Module):
+        raise ModelError(f"build_model must return a torch.nn.Module, not {type(module).__name__}")
+    if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
+        with blamed(f"running the model on examples of shape {schema.input_shape}"), torch.no_grad():
+            module.eval()(torch.zeros(2, *schema.input_shape))
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise ModelError("the model has no parameter to train")
+    for parameter in module.parameters():
+        parameter.data = parameter.data.contiguous()  # the optimiser walks raw memory
+    return module
 
 
 Body = tuple[list[nn.Module], int, tuple[int, ...]]

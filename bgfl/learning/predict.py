@@ -2,6 +2,7 @@
 
 import csv
 import re
+from math import prod
 from pathlib import Path
 from typing import TextIO
 
@@ -13,6 +14,7 @@ from bgfl.learning.preprocessing import encode_inputs
 from bgfl.learning.scores import probabilities, quantities
 from bgfl.learning.sources import read_source
 
+_VALUES_AT_ONCE = 1 << 24
 _FORMULA = re.compile(r"(?![+-]?\d+[.,]?\d*$)\s*[=+\-@]")
 
 
@@ -20,8 +22,12 @@ def predict(folder: Path, file: Path, out: TextIO) -> None:
     """Write CSV with one row for each row of `file`, which need not have the target."""
     model = load_export(Path(folder))
     schema = model.blueprint.data_schema
-    x = encode_inputs(read_source(file, schema.data), schema)
-    outputs = Learner(model.blueprint, code=model.code).outputs(model.tensors, x)
+    source = read_source(file, schema.data, model.code, expected=[column.name for column in schema.columns])
+    inputs, learner = encode_inputs(source, schema), Learner(model.blueprint, code=model.code)
+    batches = np.array_split(
+        np.arange(len(source)), 1 + (len(source) - 1) * prod(schema.input_shape) // _VALUES_AT_ONCE
+    )
+    outputs = np.concatenate([learner.outputs(model.tensors, inputs.of(rows)) for rows in batches])
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(["prediction", *(f"probability_{name}" for name in schema.classes)])
     if schema.kind == "regression":

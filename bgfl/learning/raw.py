@@ -11,10 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bgfl.learning.cells import name_key, numbers
+from bgfl.learning.cells import is_missing, name_key, numbers
+from bgfl.learning.dates import as_dates, days, looks_like_dates
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
+
+SAVED = ".bgfl"
+"""Comes before the suffix of a file that `Source.write` made, to which a task's own `load_data` does not apply."""
+
+_CORRECT = "Correct it, or list it in data.missing if it means 'missing'"
 
 
 class Source(ABC):
@@ -43,16 +49,42 @@ class Source(ABC):
     @abstractmethod
     def target(self, data: DataSettings) -> pd.Series: ...
 
-    def numbers(self, cells: pd.Series, data: DataSettings, advice: str = "") -> Array:
+    def numbers(self, cells: pd.Series, data: DataSettings) -> Array:
         """One of this source's columns as numbers, with NaN for a missing value."""
         values, strays = numbers(cells, data)
         if strays.any():
-            row = int(strays.argmax())
-            raise DataError(
-                f"{self.place(row)}: '{cells.iloc[row]!s:.60}' in column '{cells.name}' is not a number. "
-                f"Correct it, or list it in data.missing if it means 'missing'{advice}."
-            )
+            if "," in str(cells.iloc[strays.argmax()]):
+                advice = 'Write the numbers of a file alike, and set data.decimal to "," or "." if 1,234 is in doubt'
+            else:
+                remedy = (
+                    'set data.kind="classification"'
+                    if self._is_target(cells, data)
+                    else "use data.categories or data.drop"
+                )
+                advice = f"{_CORRECT}; if the column holds labels, {remedy}"
+            raise self.fault(cells, strays, f"is not a number. {advice}")
         return values
+
+    def days(self, cells: pd.Series, data: DataSettings) -> Array:
+        """One of this source's columns as days since 1970, with NaN for a missing date."""
+        if cells.dtype.kind == "M":
+            return days(cells)
+        dates, present = as_dates(cells, data), ~is_missing(cells.astype("str"), data)
+        if dates is None and looks_like_dates(cells, data):
+            raise self.fault(cells, present, "may begin with the day or the month. Set data.day_first to true or false")
+        values = np.full(len(cells), np.nan) if dates is None else days(dates)
+        if (strays := present & np.isnan(values)).any():
+            raise self.fault(cells, strays, f"is not a date, or not written like the others. {_CORRECT}")
+        return values
+
+    def fault(self, cells: pd.Series, faulty: Array, problem: str) -> DataError:
+        """An error about the first faulty cell."""
+        row = int(faulty.argmax())
+        value = "the empty cell" if pd.isna(cell := cells.iloc[row]) or cell == "" else quoted(cell)
+        return DataError(f"{self.place(row)}: {value} in column {quoted(cells.name)} {problem}.")
+
+    def _is_target(self, cells: pd.Series, data: DataSettings) -> bool:
+        return name_key(str(cells.name)) == name_key(data.target or "y")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +107,28 @@ class Table(Source):
         return type(self)(self.frame.take(np.asarray(indices, np.int64)))
 
     def write(self, stem: Path) -> Path:
-        path = Path(f"{stem}.parquet")
+        path = Path(f"{stem}{SAVED}.parquet")
         self.frame.to_parquet(path, index=True)
         return path
 
     def place(self, row: int) -> str:
-        return f"{self.origin}, {self.frame.attrs['place']} {self.frame.index[row]}"
+        return f"{self.frame.attrs['place']} {self.frame.index[row]}"
+
+    def find(self, name: str) -> str | None:
+        """This table's spelling of a column's name."""
+        return name if name in self.frame.columns else self.names.get(name_key(name))
 
     def column(self, name: str) -> pd.Series:
-        if name in self.frame.columns:
-            return self.frame[name]
-        if name_key(name) in self.names:
-            return self.frame[self.names[name_key(name)]]
+        if found := self.find(name):
+            return self.frame[found]
+        if not self.frame.attrs.get("header", True):
+            raise DataError(
+                f"{self.origin} has no header, so its columns are {listed(list(self.frame.columns), 3)} "
+                f"and none is {quoted(name)}. Add a header, or give the names in data.columns."
+            )
         near = get_close_matches(name_key(name), self.names, n=1)
-        hint = f"the nearest is '{self.names[near[0]]}'" if near else f"it has {listed(list(self.frame.columns))}"
-        raise DataError(f"{self.origin} has no column '{name}'; {hint}")
+        hint = f"the nearest is {quoted(self.names[near[0]])}" if near else f"it has {listed(list(self.frame.columns))}"
+        raise DataError(f"{self.origin} has no column {quoted(name)}; {hint}")
 
     def target(self, data: DataSettings) -> pd.Series:
         if data.target is None:
@@ -116,7 +155,7 @@ class Arrays(Source):
         return type(self)(self.x[rows], None if self.y is None else self.y[rows], self.file)
 
     def write(self, stem: Path) -> Path:
-        path = Path(f"{stem}.npz")
+        path = Path(f"{stem}{SAVED}.npz")
         if self.y is None:
             np.savez(path, x=self.x)
         else:
@@ -137,6 +176,12 @@ class Arrays(Source):
         return self.column("y")
 
 
+def quoted(cell: object) -> str:
+    """A user's text, short and with nothing left that a terminal would act on."""
+    text = f"{cell:.15g}" if isinstance(cell, float) else f"{cell!s:.60}"
+    return "'" + "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text) + "'"
+
+
 def listed(names: list[str] | tuple[str, ...], most: int = 30) -> str:
-    shown = ", ".join(f"'{name:.60}'" for name in names[:most])
+    shown = ", ".join(map(quoted, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -1,33 +1,61 @@
-"""Opening a user's data, and setting validation rows aside."""
+"""Opening a user's data."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from bgfl.learning.cells import labels
-from bgfl.learning.choices import choose_data_settings, kind_of
-from bgfl.learning.raw import Arrays, Source, Table
-from bgfl.learning.tables import read_table
+from bgfl.learning.choices import choose_data_settings
+from bgfl.learning.model_file import ModelError, blamed, run_model_file
+from bgfl.learning.raw import SAVED, Arrays, Source, Table
+from bgfl.learning.series import with_final_lives, with_remaining_life
+from bgfl.learning.splitting import hold_out, strata
+from bgfl.learning.tables import adopt_frame, read_table
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.tensors import Array
 
-__all__ = ["Source", "choose_data_settings", "hold_out", "read_source", "source_from_arrays", "strata"]
+__all__ = ["Source", "choose_data_settings", "hold_out", "read_source", "read_test", "source_from_arrays", "strata"]
 
 
-def read_source(path: Path | str, data: DataSettings) -> Source:
-    """A table, or an .npz with the arrays x and y, in the order of the file."""
+def read_source(
+    path: Path | str, data: DataSettings, code: bytes | None = None, expected: Iterable[str] = ()
+) -> Source:
+    """A table, an .npz with the arrays x and y, or what `load_data` in the task's `code` makes of the path.
+
+    The rows keep their order. `expected` names columns that help to find a header.
+    """
     path = Path(path)
+    load_data = None if path.stem.endswith(SAVED) else run_model_file(code).get("load_data")
     try:
-        source = _read_arrays(path) if path.suffix.lower() == ".npz" else Table(read_table(path, data))
+        if load_data:
+            source = _load(load_data, path, data)
+        else:
+            source = _read_arrays(path) if path.suffix.lower() == ".npz" else Table(read_table(path, data, expected))
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror or error}") from None
     if not len(source):
         raise DataError(f"{path} has no rows")
+    if isinstance(source, Table):
+        return with_remaining_life(source, data) if data.remaining_life else source
+    if data.is_series or data.unit:
+        raise DataError(f"{path} holds arrays, but data.unit, data.window and data.remaining_life are for tables")
     return source
+
+
+def read_test(path: Path | str, data: DataSettings, code: bytes | None = None, lives: Path | None = None) -> Source:
+    """With `lives`, a file of each unit's remaining life after its last row, only those last rows are scored."""
+    source = read_source(path, data, code)
+    if lives is None:
+        return source
+    table = read_source(lives, DataSettings(decimal=data.decimal))
+    if not isinstance(table, Table):
+        raise DataError(f"{lives} must be a table with one row for each unit")
+    return with_final_lives(source, data, table)
 
 
 def source_from_arrays(x: ArrayLike, y: ArrayLike | None, origin: str = "the arrays") -> Source:
@@ -41,27 +69,18 @@ def source_from_arrays(x: ArrayLike, y: ArrayLike | None, origin: str = "the arr
     return Arrays(inputs[:, None] if inputs.ndim == 1 else inputs, targets, origin)
 
 
-def hold_out(source: Source, data: DataSettings, fraction: float, seed: int) -> tuple[Source, Source]:
-    """The rest, and about `fraction` of the rows with some of every class; both keep their order."""
-    random = np.random.default_rng(seed)
-    held = np.zeros(len(source), bool)
-    codes = strata(source, data)
-    for code in range(codes.max() + 1):
-        rows = np.flatnonzero(codes == code)
-        held[random.permutation(rows)[: max(1, round(fraction * len(rows)))]] = True
-    if not held.any() or held[codes >= 0].all():
-        raise DataError(f"{source.origin} has too few rows with a target to hold some out for validation")
-    return source.take(np.flatnonzero(~held)), source.take(np.flatnonzero(held))
-
-
-def strata(source: Source, data: DataSettings) -> Array:
-    """Each row's class, or for a quantity its tenth of the sorted targets; -1 for a row with no target."""
-    if kind_of(source, data) == "classification":
-        return labels(source.target(data), data)[0]
-    values = source.numbers(source.target(data), data)
-    known = int((~np.isnan(values)).sum())
-    ranks = values.argsort(kind="stable").argsort()
-    return np.where(np.isnan(values), -1, ranks * min(10, 1 + known // 50) // max(known, 1))
+def _load(load_data: Callable[..., Any], path: Path, data: DataSettings) -> Source:
+    path.stat()
+    with blamed(f"load_data on {path}", DataError):
+        loaded = load_data(path)
+        if isinstance(loaded, pd.DataFrame):
+            return Table(adopt_frame(loaded, path, data))
+        if isinstance(loaded, tuple) and len(loaded) == 2:
+            return source_from_arrays(*loaded, origin=str(path))
+        if not hasattr(loaded, "__len__") or hasattr(loaded, "shape"):
+            raise ModelError("load_data must return (x, y), a pandas DataFrame, or a Dataset of (x, y) pairs")
+        pairs = [loaded[index] for index in range(len(loaded))]
+        return source_from_arrays([np.asarray(x) for x, _ in pairs], [np.asarray(y) for _, y in pairs], str(path))
 
 
 def _read_arrays(path: Path) -> Source:

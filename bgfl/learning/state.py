@@ -14,7 +14,7 @@ class State:
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self.refresh()
-        self.manifest = _manifest(self._tensors)
+        self.manifest = _manifest(self._tensors, {id(part) for norm in frozen_norms(module) for part in norm.buffers()})
         self.moving = list(self.manifest.moving)
         self.frozen = [name for name, spec in self.manifest.tensors.items() if spec.role == "frozen"]
         self.parameters = [self._tensors[name] for name in self.moving if self._tensors[name].requires_grad]
@@ -38,7 +38,13 @@ class State:
         return {name: self._tensors[name].detach().to("cpu", copy=True).numpy() for name in names}
 
 
-def _manifest(tensors: dict[str, Tensor]) -> Manifest:
+def frozen_norms(module: nn.Module) -> list[nn.Module]:
+    """BatchNorm layers whose parameters are frozen. Their running statistics stay as they are, too."""
+    norms = [part for part in module.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.affine]
+    return [norm for norm in norms if not any(parameter.requires_grad for parameter in norm.parameters())]
+
+
+def _manifest(tensors: dict[str, Tensor], frozen_buffers: set[int]) -> Manifest:
     specs: dict[str, TensorSpec] = {}
     first_names: dict[int, str] = {}
     for name, tensor in tensors.items():
@@ -46,9 +52,8 @@ def _manifest(tensors: dict[str, Tensor]) -> Manifest:
         if dtype not in get_args(Dtype):
             raise InputError(f"the model's '{name}' has type {dtype}; use one of {', '.join(get_args(Dtype))}")
         first = first_names.setdefault(id(tensor), name)
-        is_parameter = isinstance(tensor, nn.Parameter)
         specs[name] = TensorSpec(
-            role="tied" if first != name else "buffer" if not is_parameter else _role(tensor),
+            role="tied" if first != name else _role(tensor, frozen_buffers),
             dtype=cast(Dtype, dtype),
             shape=tuple(tensor.shape),
             tied_to=first if first != name else None,
@@ -56,5 +61,7 @@ def _manifest(tensors: dict[str, Tensor]) -> Manifest:
     return Manifest(tensors=specs)
 
 
-def _role(parameter: Tensor) -> Literal["parameter", "frozen"]:
-    return "parameter" if parameter.requires_grad else "frozen"
+def _role(tensor: Tensor, frozen_buffers: set[int]) -> Literal["parameter", "buffer", "frozen"]:
+    if isinstance(tensor, nn.Parameter):
+        return "parameter" if tensor.requires_grad else "frozen"
+    return "frozen" if id(tensor) in frozen_buffers else "buffer"

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bgfl.learning.models import Arrange
+from bgfl.learning.models import Arrange, WithSquares
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Tensors
 
 MOST_PARAMETERS = 1_000_000
 _KEPT_PASSES = 4
 _TAPS = 3
-_LAYERS = (Arrange, nn.Flatten, nn.Linear, nn.Conv1d, nn.ReLU)
+_LAYERS = (Arrange, WithSquares, nn.Flatten, nn.Linear, nn.Conv1d, nn.ReLU)
 Call = Callable[[], object]
 
 
@@ -54,7 +54,7 @@ class Unrolled:
         )
         self._views = self._as_in_the_network()
         self._passes: dict[int, _Pass] = {}
-        self._class_weights = torch.tensor(schema.class_weights)[:, None] if schema.class_weights else None
+        self._shift = torch.tensor(schema.class_weights).log() if schema.class_weights else None
         self._one_hot = torch.eye(schema.outputs)
 
     def load(self, weights: Tensors) -> None:
@@ -68,15 +68,14 @@ class Unrolled:
         return self._run(x).output.clone()
 
     def gradients(self, x: Tensor, y: Tensor) -> list[Tensor]:
-        """Those of the batch's mean loss. The next call overwrites them."""
+        """Those of the batch's mean training loss. The next call overwrites them."""
         run = self._run(x)
         assert run.gradient is not None
         if self._schema.kind == "regression":
             torch.sub(run.output, y[:, None], out=run.gradient).mul_(2 / x.shape[0])
         else:
-            torch.sub(run.output.softmax(1), self._one_hot.index_select(0, y), out=run.gradient).div_(x.shape[0])
-            if self._class_weights is not None:
-                run.gradient.mul_(self._class_weights.index_select(0, y))
+            logits = run.output if self._shift is None else run.output - self._shift
+            torch.sub(logits.softmax(1), self._one_hot.index_select(0, y), out=run.gradient).div_(x.shape[0])
         for call in reversed(run.backward):
             call()
         return self._gradients
@@ -111,6 +110,8 @@ class Unrolled:
                 self._dense(run, index, layer.in_channels * _TAPS)
             elif isinstance(layer, nn.Linear):
                 self._dense(run, index, layer.in_features)
+            elif isinstance(layer, WithSquares):
+                _squares(run)
             elif isinstance(layer, nn.ReLU):
                 run.forward.append(run.output.relu_)
                 mask = torch.ops.aten.threshold_backward.grad_input
@@ -131,6 +132,16 @@ class Unrolled:
         if run.gradient is not None:
             run.backward.append(partial(torch.mm, gradient, weight, out=run.gradient.view(-1, width)))
         run.output, run.gradient = output, gradient
+
+
+def _squares(run: _Pass) -> None:
+    """As the first layer it needs no backward pass."""
+    x, both = run.output, run.output.repeat(1, 2)
+    values, squares = both.chunk(2, dim=1)
+    run.forward.append(partial(values.copy_, x))
+    run.forward.append(partial(torch.addcmul, torch.tensor(-0.5), x, x, value=0.5, out=squares))
+    run.forward.append(partial(squares.clamp_, max=WithSquares.MOST))
+    run.output = both
 
 
 def _windows(run: _Pass, rows: int, channels: int) -> None:

@@ -7,20 +7,31 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import DataSettings, Kind, Metric, ModelSettings, TrainingSettings
 
+Cycle = Literal["day", "week", "year"]
+
 
 class Column(Record):
-    """One column of a table. A number gives one input; a category gives one for each value and one for 'other'."""
+    """One column of a table, and the inputs that it gives.
+
+    A category gives one for each value and one for 'other'. A number gives one, and with `marks_missing` a second
+    that is 1 where it is missing. A date gives a sine and a cosine for each cycle, after those of a number, its days
+    since 1970, if it has a `trend`.
+    """
 
     name: str
-    kind: Literal["number", "category"]
+    kind: Literal["number", "category", "date"]
     mean: float = 0.0
     scale: PositiveFloat = 1.0
     marks_missing: bool = False
     categories: tuple[str, ...] = ()
+    trend: bool = False
+    cycles: tuple[Cycle, ...] = ()
 
     @property
     def width(self) -> int:
-        return len(self.categories) + 1 if self.kind == "category" else 1 + self.marks_missing
+        if self.kind == "category":
+            return len(self.categories) + 1
+        return (self.kind == "number" or self.trend) + self.marks_missing + 2 * len(self.cycles)
 
 
 class Scaling(Record):

@@ -5,7 +5,9 @@ import re
 import numpy as np
 
 from bgfl.learning.cells import labels
-from bgfl.learning.sources import Source, strata
+from bgfl.learning.raw import Source
+from bgfl.learning.series import timeline, units
+from bgfl.learning.splitting import bundles, is_one_series, strata
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
@@ -16,18 +18,25 @@ SCHEMES = "iid, classes:1-4, dirichlet:0.3 or by:COLUMN"
 def partition(source: Source, data: DataSettings, scheme: str, nodes: int, seed: int) -> list[Source]:
     """Every row goes to one node, in its order, and every node gets a row with a target.
 
-    For a quantity, the 'classes' are up to ten ranges of the target.
+    A unit's rows stay together, and a single series is cut into stretches. For a quantity, the 'classes' are up to
+    ten ranges of the target.
     """
-    random = np.random.default_rng(seed)
-    classes = strata(source, data)
-    labelled = classes >= 0
+    labelled = strata(source, data) >= 0
     if not 1 <= nodes <= labelled.sum():
         raise InputError(f"{source.origin} leaves {labelled.sum()} rows to train on, too few for {nodes} nodes")
     if scheme.startswith("by:"):
         owners = _by_column(source, data, scheme.removeprefix("by:"), labelled, nodes)
+    elif is_one_series(source, data):
+        if scheme != "iid":
+            raise InputError(f"partition '{scheme}' would tear a single series apart; use iid, or set data.unit")
+        owners = timeline(source, data).own * nodes // len(source)
     else:
-        owners = np.arange(len(source)) % nodes
-        owners[labelled] = _deal(classes[labelled], scheme, nodes, random)
+        bundle, classes = bundles(source, data)
+        if (count := (classes >= 0).sum()) < nodes:
+            raise InputError(f"{source.origin} leaves {count} units to train on, too few for {nodes} nodes")
+        dealt = np.arange(len(classes)) % nodes
+        dealt[classes >= 0] = _deal(classes[classes >= 0], scheme, nodes, np.random.default_rng(seed))
+        owners = dealt[bundle]
     if empty := nodes - len(np.unique(owners[labelled])):
         raise InputError(f"partition '{scheme}' leaves {empty} of {nodes} nodes with no rows; use fewer nodes")
     return [source.take(np.flatnonzero(owners == node)) for node in range(nodes)]
@@ -76,6 +85,8 @@ def _share_out(classes: Array, shares: Array, random: np.random.Generator) -> Ar
 def _by_column(source: Source, data: DataSettings, name: str, labelled: Array, nodes: int) -> Array:
     """Rows with the same value stay together. The largest value goes first, each to the node that has least."""
     values = np.unique(labels(source.column(name), data)[0], return_inverse=True)[1]
+    if data.unit and len(np.unique((unit := units(source, data)) * len(source) + values)) > unit.max() + 1:
+        raise InputError(f"column '{name}' changes within a unit, whose rows must stay together")
     sizes = np.bincount(values, labelled)
     if (distinct := np.count_nonzero(sizes)) < nodes:
         raise InputError(f"column '{name}' has {distinct} values, too few for {nodes} nodes; use --nodes {distinct}")

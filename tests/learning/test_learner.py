@@ -27,7 +27,8 @@ NETWORKS = [
 def plain_pytorch(module, blueprint, rows, seed):
     settings, schema = blueprint.training, blueprint.data_schema
     optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
-    optimizer = optimizer(module.parameters(), settings.learning_rate)
+    optimizer = optimizer(module.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
+    rising = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: min(1, (done + 1) / (settings.warm_up or 1)))
     start = [parameter.detach().clone() for parameter in module.parameters()]
     class_weights = torch.tensor(schema.class_weights or [1.0] * schema.outputs)
     random = np.random.default_rng(seed)
@@ -35,13 +36,14 @@ def plain_pytorch(module, blueprint, rows, seed):
         for batch in torch.tensor(random.permutation(len(rows))).split(settings.batch_size):
             outputs, y = module(torch.tensor(rows.x)[batch]), torch.tensor(rows.y)[batch]
             if schema.classes:
-                loss = (torch.nn.functional.cross_entropy(outputs, y, reduction="none") * class_weights[y]).mean()
+                loss = torch.nn.functional.cross_entropy(outputs - class_weights.log(), y)
             else:
                 loss = ((outputs[:, 0] - y) ** 2).mean()
             pull = sum(((now - then) ** 2).sum() for now, then in zip(module.parameters(), start, strict=True))
             optimizer.zero_grad()
             (loss + settings.proximal / 2 * pull).backward()
             optimizer.step()
+            rising.step()
     return {name: tensor.numpy() for name, tensor in module.state_dict().items()}
 
 
@@ -49,9 +51,9 @@ def plain_pytorch(module, blueprint, rows, seed):
 @pytest.mark.parametrize(
     "target, training",
     [
-        ("classes", {}),
+        ("classes", {"warm_up": 3, "weight_decay": 0.01}),
         ("rare", {"optimizer": "sgd", "learning_rate": 0.1, "proximal": 0.5}),
-        ("quantity", {"optimizer": "sgd", "learning_rate": 0.1}),
+        ("quantity", {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0.1}),
     ],
 )
 def test_training_and_outputs_equal_plain_pytorch(prepare, arrays, kind, shape, target, training):

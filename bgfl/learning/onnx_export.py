@@ -1,0 +1,73 @@
+"""An exported model as ONNX, for a runtime that has no PyTorch."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx.reference
+import torch
+from torch import Tensor, nn
+
+from bgfl.learning.export import ONNX, load_export, write_whole
+from bgfl.learning.interface import INPUT, output_name
+from bgfl.learning.learner import Learner
+from bgfl.learning.model_file import ModelError, blamed
+from bgfl.protocol.schema import Schema
+
+_OPSET = 17
+
+
+class _Answering(nn.Module):
+    """Gives probabilities, or the quantity in the user's units."""
+
+    def __init__(self, network: nn.Module, schema: Schema) -> None:
+        super().__init__()
+        self.network, self._schema = network, schema
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs: Tensor = self.network(x).reshape(-1, self._schema.outputs).float()
+        if self._schema.classes:
+            return outputs.softmax(1)
+        return outputs * self._schema.target_scale + self._schema.target_mean
+
+
+def export_onnx(folder: Path) -> Path:
+    """Add the ONNX file to a folder that `export_model` wrote, once it has given PyTorch's answers on other rows."""
+    model = load_export(folder)
+    schema = model.blueprint.data_schema
+    module = _Answering(Learner(model.blueprint, code=model.code).module(model.tensors).cpu(), schema).eval()
+    # Values from 0 to 2 also pass for token numbers.
+    x = 2 * torch.rand(5, *schema.input_shape, generator=torch.Generator().manual_seed(0))
+    names, graph = (INPUT, output_name(schema)), io.BytesIO()
+    with blamed("converting the model to ONNX"), warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # Tracing takes a tenth of the time of the compiler's exporter, and its faults are caught just below.
+        torch.onnx.export(
+            module,
+            (x[:2].clone(),),
+            graph,  # type: ignore[arg-type]
+            input_names=names[:1],
+            output_names=names[1:],
+            dynamic_axes={name: {0: "rows"} for name in names},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+        converted = _repaired(onnx.load_model_from_string(graph.getvalue()))
+        onnx.checker.check_model(converted, full_check=True)
+        # onnxruntime would be the better judge, but by default it reports to its maker.
+        (answers,) = onnx.reference.ReferenceEvaluator(converted).run(None, {INPUT: x[2:].numpy()})
+        expected = module(x[2:]).numpy()
+    if np.shape(answers) != expected.shape or not np.allclose(answers, expected, 1e-3, 1e-3 * schema.target_scale):
+        raise ModelError(
+            "as ONNX the model gives other answers; its forward pass may branch on the values or their count"
+        )
+    write_whole(folder, {ONNX: converted.SerializeToString()})
+    return folder / ONNX
+
+
+def _repaired(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Tracing `movedim(-1, 1)` leaves a negative axis, which runtimes refuse."""
+    for node in model.graph.node:
+        for attribute in node.attribute if node.op_type == "Transpose" else ():
+            attribute.ints[:] = [axis % len(attribute.ints) for axis in attribute.ints]
+    return model

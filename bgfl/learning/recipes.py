@@ -1,0 +1,17 @@
+"""Training settings that suit the data, for those that the user left open."""
+
+from bgfl.learning.models import takes_squares
+from bgfl.protocol.learning_settings import TrainingSettings
+from bgfl.protocol.schema import Blueprint
+
+_FOR_TABLES = {"learning_rate": 0.008, "warm_up": 8, "weight_decay": 0.001, "min_batches": 16}
+
+
+def suited_training(blueprint: Blueprint) -> TrainingSettings:
+    """The built-in mlp on a table has a recipe of its own. Whoever names an optimiser gets just that optimiser."""
+    training = blueprint.training
+    given = training.model_fields_set
+    if not takes_squares(blueprint) or "optimizer" in given:
+        return training
+    settled = given | ({"min_batches"} if "epochs" in given else set())
+    return training.model_copy(update={name: value for name, value in _FOR_TABLES.items() if name not in settled})
