@@ -1,0 +1,27 @@
+"""The table of `bgfl run --baselines`."""
+
+from collections.abc import Mapping
+
+from bgfl.cli.output import say, say_table
+from bgfl.protocol.learning_settings import LOWER_IS_BETTER
+from bgfl.testbed.baselines import Baselines
+
+
+def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -> None:
+    """`rows` has each node's count, by its name."""
+    names = [name for name in baselines.federation if name != "loss"]
+    lines = [(f"{name} alone", rows.get(name, 0), scores) for name, scores in baselines.alone.items()]
+    total = sum(rows.values())
+    lines += [("Federation", total, baselines.federation), ("Pooled", total, baselines.pooled)]
+    say()
+    say_table(
+        ("Trained by", "Rows", *(f"Test {name}" for name in names)),
+        (
+            (who, f"{count:,}", *(f"{scores[name]:.4f}" if name in scores else "" for name in names))
+            for who, count, scores in lines
+        ),
+    )
+    if metric in baselines.federation:
+        sign, joint = -1 if metric in LOWER_IS_BETTER else 1, baselines.federation[metric]
+        gained = sum(metric not in own or sign * (joint - own[metric]) > 0 for own in baselines.alone.values())
+        say(f"By {metric}, joining was better than training alone for {gained} of {len(baselines.alone)} sites.")
