@@ -3,6 +3,7 @@
 import os
 import shlex
 
+from bgfl.cli.baselines import show_baselines
 from bgfl.cli.output import say, say_table, size
 from bgfl.testbed.summary import RunSummary
 
@@ -14,6 +15,8 @@ def show_summary(summary: RunSummary) -> None:
         _show_nodes(summary)
     if summary.history:
         _show_scores(summary)
+    if summary.baselines:
+        show_baselines(summary.baselines, summary.metric, {node.name: node.rows for node in summary.nodes})
     if summary.model_cid is None:
         return
     folder, seconds, gas = os.path.relpath(summary.folder), summary.seconds, summary.gas

@@ -12,7 +12,7 @@ from bgfl.learning.preprocessing import encode
 from bgfl.learning.rows import Rows
 from bgfl.learning.sources import read_source
 from bgfl.node.site import Dataset, Site
-from bgfl.protocol.errors import BgflError, DataError
+from bgfl.protocol.errors import BgflError, DataError, InputError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.task import Specification
 from bgfl.protocol.trust import UnapprovedCodeError
@@ -44,8 +44,8 @@ def load_rows(site: Site, task: Task, specification: Specification) -> Rows:
     except UnapprovedCodeError as error:
         raise CannotJoinError(str(error)) from None
     try:
-        source = read_source(dataset.path, schema.data)
-    except DataError as error:
+        source = read_source(dataset.path, schema.data, specification.code_bytes)
+    except InputError as error:
         raise CannotJoinError("it cannot read its dataset; its log says why", error) from None
     try:
         return encode(source, schema)

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 
 from bgfl.chain.state import Requirements, Rules
-from bgfl.learning.preprocessing import encode, fit_schema
+from bgfl.learning.preprocessing import encode
 from bgfl.learning.rows import Rows
 from bgfl.learning.sources import Source
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import METRICS
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
 from bgfl.protocol.merging import ONE
-from bgfl.protocol.schema import Blueprint, Schema
+from bgfl.protocol.schema import Schema
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label
-from bgfl.publisher.starting import Start, prepare_model
+from bgfl.publisher.starting import Start, plan_blueprint, prepare_model
 
 _SIGNIFICANT_DECIMALS = 6
 _JUDGING_SECONDS = 60
@@ -56,11 +56,12 @@ class Draft:
 
 def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     """`settings.data` has been through `choose_data_settings`."""
-    schema = fit_schema(validation, settings.data)
+    blueprint = plan_blueprint(settings, validation)
+    schema = blueprint.data_schema
+    settings = settings.model_copy(update={"model": blueprint.model, "training": blueprint.training})
     label = _label(settings, schema)
     rows = encode(validation, schema)
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
-    blueprint = Blueprint(data_schema=schema, model=settings.model, training=settings.training)
     start = prepare_model(blueprint, settings.seed, rows)
     tensors = start.weights | start.frozen
     if len(tensors) > MAX_TENSORS:

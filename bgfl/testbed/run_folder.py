@@ -26,7 +26,7 @@ TASK = 1
 _KEY, _UNFINISHED, _LOCK = "task.key", ".unfinished", ".lock"
 _FOLDERS = ("chain", "ipfs", "logs", "nodes")
 _FILES = (CONNECTION, _KEY, "report.html")
-_RESULTS = ("model.safetensors", "model.json", "MODEL_CARD.md")
+_RESULTS = ("model.safetensors", "model.json", "MODEL_CARD.md", "preprocessing.json", "exported_model.py")
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from bgfl.publisher.exporting import export_version
 from bgfl.publisher.publishing import publish
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
 from bgfl.testbed.attacks import ATTACKS, pick_attackers
+from bgfl.testbed.baselines import measure_baselines
 from bgfl.testbed.consortium import Members, NodePlan
 from bgfl.testbed.dividing import Division
 from bgfl.testbed.layout import lay_out
@@ -53,6 +54,7 @@ class Scenario:
     sites: int = 1
     adjustments: Sequence[Adjustment] = ()
     began: float = field(default_factory=time.monotonic)
+    baselines: bool = False
 
 
 def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunSummary:
@@ -63,7 +65,8 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
         with Network(folder.path, admin, scenario.sites) as network:
             ipfs = [kubo.url for kubo in network.kubos]
             with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members:
-                return current.carry_out(network, members)
+                summary = current.carry_out(network, members)
+    return current.with_baselines(summary) if scenario.baselines and summary.model_cid else summary
 
 
 class _Run:
@@ -76,14 +79,15 @@ class _Run:
         self._draft: Draft = draft_task(division.settings, division.validation)
         self._test: Rows = encode(division.test, self._draft.schema)
         self._plans = self._plan_nodes()
+        self._names: list[str] = []
         self._history: list[Point] = []
         self._training_began = self._training_ended = 0.0
-        for note in division.notes:
+        for note in (*division.notes, *self._draft.start.notes):
             self._note(note)
 
     def carry_out(self, network: Network, members: Members) -> RunSummary:
         chain = members.publisher
-        members.add_nodes(self._plans)
+        self._names = [node.name for node in members.add_nodes(self._plans)]
         first_block = chain.reader.head() + 1
         number, key = publish(chain, members.kubo, self._draft)
         self._folder.save_key(key)
@@ -97,6 +101,12 @@ class _Run:
         members.stop()
         test = self._save_model(task, members, key) if task.state == State.FINISHED else {}
         return self._summary(task, members, test, chain.gas_used(first_block, chain.reader.block))
+
+    def with_baselines(self, summary: RunSummary) -> RunSummary:
+        shares = zip(self._names, self._scenario.division.shares, strict=True)
+        rows = {name: encode(share, self._draft.schema) for name, share in shares}
+        baselines = measure_baselines(self._draft, rows, self._test, summary.test, self._note)
+        return summary.model_copy(update={"baselines": baselines})
 
     def _note(self, text: str) -> None:
         if self._observer:

@@ -7,6 +7,7 @@ from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.traffic import Channel
+from bgfl.testbed.baselines import Baselines
 
 
 class Seconds(Record):
@@ -75,6 +76,7 @@ class RunSummary(Record):
     nodes: tuple[NodeResult, ...]
     declined: dict[str, str]
     history: tuple[Point, ...]
+    baselines: Baselines | None = None
 
 
 def node_results(consortium: Consortium, task: Task, attacks: dict[str, str]) -> tuple[NodeResult, ...]:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from bgfl.cli.options import Assignments, task_settings
 from bgfl.cli.output import AsJson, say_json
-from bgfl.protocol.errors import TaskFailedError
+from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
     from bgfl.testbed.running import Scenario
@@ -65,18 +65,24 @@ def run(
     drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
+    test_lives: Annotated[
+        Path | None, Option(metavar="FILE", help="Each test unit's remaining life after its last row.")
+    ] = None,
     nodes: Nodes = 8,
     groups: Groups = None,
     rounds: Rounds = None,
     partition: Partition = "iid",
     attack: Attacks = None,
     sites: Sites = 1,
+    baselines: Annotated[bool, Option("--baselines", help="Also train each site alone, and all rows pooled.")] = False,
     seed: Seed = None,
     assignments: Assignments = None,
     out: Out = None,
     as_json: AsJson = False,
 ) -> None:
     """Train on your own data, dealt out to a local consortium."""
+    if test_lives and not test:
+        raise InputError("--test-lives gives the lives of the units in --test, which is missing")
     began = _begin()
     options = {
         "data.target": target,
@@ -87,14 +93,17 @@ def run(
         "seed": seed,
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
-    from bgfl.learning.sources import read_source
+    from bgfl.learning.sources import read_source, read_test
+    from bgfl.publisher.starting import model_code
     from bgfl.testbed.dividing import divide
     from bgfl.testbed.running import Scenario
 
-    source = read_source(data, settings.data)
-    held_out = (read_source(path, settings.data) if path else None for path in (settings.validation, test))
-    division = divide(settings, source, next(held_out), next(held_out), partition, nodes)
-    _carry_out(Scenario(division, attack or (), sites, began=began), out or "bgfl-run", as_json)
+    code = model_code(settings.model)
+    source = read_source(data, settings.data, code)
+    validation_rows = read_source(settings.validation, settings.data, code) if settings.validation else None
+    test_rows = read_test(test, settings.data, code, test_lives) if test else None
+    division = divide(settings, source, validation_rows, test_rows, partition, nodes)
+    _carry_out(Scenario(division, attack or (), sites, began=began, baselines=baselines), out or "bgfl-run", as_json)
 
 
 def _begin() -> float:
