@@ -8,7 +8,23 @@ import typer
 
 if TYPE_CHECKING:
     from bgfl.protocol.settings import TaskSettings
+    from bgfl.publisher.client import Client
 
+ConsortiumFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--consortium", metavar="FILE", help="By default BGFL_CONSORTIUM, ./consortium.json or that of `bgfl up`."
+    ),
+]
+KeyFile = Annotated[
+    Path | None,
+    typer.Option("--key", envvar="BGFL_KEY", metavar="FILE", help="Your key; by default the connection file's."),
+]
+IpfsUrl = Annotated[
+    str | None,
+    typer.Option("--ipfs", metavar="URL", help="Your site's Kubo; by default BGFL_IPFS or the connection file's."),
+]
+TaskNumber = Annotated[int, typer.Argument(metavar="N", help="The task's number.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any task setting, such as training.epochs=3.")
 ]
@@ -23,3 +39,20 @@ def task_settings(
     settings = read_task_file(base) if isinstance(base, Path) else base or TaskSettings()
     given = {name: value for name, value in options.items() if value is not None}
     return settings.changed(given | dict(map(parse_assignment, assignments or ())), "the command line")
+
+
+def client_for(consortium: Path | None) -> "Client":
+    from bgfl.publisher.client import Client
+
+    return Client(consortium)
+
+
+def client_with_key(consortium: Path | None, key: Path | None, ipfs: str | None = None) -> "Client":
+    """Asks for the key's password, where there is a key and it has one."""
+    from bgfl.cli.unlocking import unlock
+    from bgfl.publisher.client import Client
+    from bgfl.publisher.finding import find_connection
+
+    connection = find_connection(consortium)
+    path = key or connection.key
+    return Client(connection, key=unlock(Path(path)) if path else None, ipfs=ipfs)

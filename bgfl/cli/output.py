@@ -1,5 +1,6 @@
 """Printing. Results go to standard output, and progress to standard error."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,14 @@ def plain(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def say(text: str = "") -> None:
     print(plain(text))
 
@@ -28,13 +37,16 @@ def note(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def say_json(result: "BaseModel") -> None:
-    print(result.model_dump_json(indent=2))
+def say_json(result: "BaseModel | Sequence[BaseModel]") -> None:
+    """In ASCII, so that other people's text cannot act on a terminal."""
+    from pydantic_core import to_jsonable_python
+
+    print(json.dumps(to_jsonable_python(result), indent=2))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Never wrapped or cut, so that a CID or an address can be copied. Columns of numbers align to the right."""
-    lines = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    lines = [list(header), *([one_line(cell) for cell in row] for row in rows)]
     columns = []
     for cells in zip(*lines, strict=True):
         align = str.rjust if any(cells[1:]) and all(map(_NUMBER.fullmatch, cells[1:])) else str.ljust

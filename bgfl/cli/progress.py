@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bgfl.chain.state import Task
-from bgfl.cli.output import note
+from bgfl.cli.output import counted, note
 
 
 class LiveProgress:
@@ -27,7 +27,7 @@ class LiveProgress:
 
     def progress(self, task: Task) -> None:
         if self._round < 0:
-            note(f"Training with {len(task.seats)} nodes in {len(task.groups)} group{'s' * (len(task.groups) > 1)}.")
+            note(f"Training with {counted(len(task.seats), 'node')} in {counted(len(task.groups), 'group')}.")
             self._bar.add_task("", total=task.rules.rounds)
             self._bar.start()
             self._round = 0

@@ -5,21 +5,18 @@ from pathlib import Path
 
 from bgfl.chain.state import Task, Version
 from bgfl.ipfs.store import TaskStore
-from bgfl.learning.export import Contributor, Provenance, export_model
-from bgfl.protocol.errors import InputError, TaskFailedError
+from bgfl.learning.export import DESCRIPTION, WEIGHTS, Contributor, Provenance, export_model, load_export
+from bgfl.protocol.errors import InputError
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.messages import Scope
 
 
-def chosen_version(task: Task, number: int | None = None) -> Version:
-    """By default the one with the best validation score."""
-    if number is not None and not 0 <= number < len(task.versions):
-        raise InputError(f"task {task.number} has no version {number}; its last is {task.head.number}")
-    if number is not None:
-        return task.versions[number]
-    if task.best is None:
-        raise TaskFailedError(f"task {task.number} has no model{f': {task.reason}' if task.is_over else ' yet'}")
-    return task.best
+def check_free(folder: Path, scope: Scope) -> None:
+    """Another version of the same task can be exported again; any other model may be the only copy."""
+    if (folder / DESCRIPTION).exists() or (folder / WEIGHTS).exists():
+        held = load_export(folder).provenance
+        if (held.chain_id, held.contract, held.task) != (scope.chain, scope.contract, scope.task):
+            raise InputError(f"{folder} already holds another task's model; choose another folder, or move it away")
 
 
 def export_version(

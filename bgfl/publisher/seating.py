@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping
 
+from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain, GroupPlan, Pick
 from bgfl.chain.state import Consortium, Role, State, Task
 from bgfl.protocol.envelope import TaskKey
@@ -23,9 +24,18 @@ def is_ready_to_group(consortium: Consortium, task: Task) -> bool:
 
 def select_and_group(chain: Chain, task: Task, settings: TaskSettings, key: TaskKey) -> None:
     """Starts the task, or fails it where those who joined do not meet its requirements."""
-    consortium = chain.reader.refresh()
-    if task.state != State.OPEN:
-        return
+    chain.reader.refresh()
+    try:
+        if task.state == State.OPEN:
+            _seat(chain, task, settings, key)
+    except RevertError as error:
+        if error.name != "NotOpen":  # it was cancelled meanwhile, or started from another process
+            raise
+    chain.reader.refresh()
+
+
+def _seat(chain: Chain, task: Task, settings: TaskSettings, key: TaskKey) -> None:
+    consortium = chain.reader.state
     with chain.reader.changed:
         eligible = {node: claim for node, claim in task.claims.items() if consortium.has_role(node, Role.NODE)}
     taken = select(eligible, settings.selection.max_nodes, task.requirements.compute) if eligible else []
@@ -36,10 +46,10 @@ def select_and_group(chain: Chain, task: Task, settings: TaskSettings, key: Task
     else:
         credits = first_credits(claims)
         picks = {n: Pick(n, credits[n], seal_key(key, consortium.members[n].encryption_key)) for n in claims}
-        batches = list(_batches([_plan(nodes, claims, picks) for nodes in _groups(claims, settings)]))
+        groups = (nodes for nodes in _groups(claims, settings) if nodes[0] not in task.seat_of)  # after an interruption
+        batches = list(_batches([_plan(nodes, claims, picks) for nodes in groups]))
         for batch in batches:
             chain.form_groups(task.number, median_rows(list(claims.values())), batch, last=batch is batches[-1])
-    chain.reader.refresh()
 
 
 def _groups(claims: Mapping[str, Claim], settings: TaskSettings) -> Iterator[list[str]]:

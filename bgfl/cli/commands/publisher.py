@@ -1,0 +1,120 @@
+"""What a key holder does with a task: publish, cancel, export and prune."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from bgfl.cli.options import Assignments, ConsortiumFile, IpfsUrl, KeyFile, TaskNumber, client_with_key, task_settings
+from bgfl.cli.output import AsJson, counted, note, one_line, say, say_json
+from bgfl.protocol.errors import InputError, TaskFailedError
+
+if TYPE_CHECKING:
+    from bgfl.publisher.client import Client
+    from bgfl.publisher.views import TaskStatus
+
+app = typer.Typer()
+
+
+@app.command()
+def publish(
+    task: Annotated[Path | None, Argument(metavar="[TASK.toml]", help="A task file, as `bgfl init` writes.")] = None,
+    wait: Annotated[bool, Option("--wait", help="Stay until the task ends.")] = False,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="Instead of the task file's.")] = None,
+    assignments: Assignments = None,
+    resume: Annotated[int | None, Option(metavar="N", help="Carry on with a publish that was interrupted.")] = None,
+    consortium: ConsortiumFile = None,
+    key: KeyFile = None,
+    ipfs: IpfsUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Publish a task, print its number, and group the nodes that join."""
+    if (task is None) == (resume is None) or (task is None and (validation or assignments)):
+        raise InputError("give a task file, or else --resume N with no settings")
+    settings = task_settings(task, {}, assignments)
+    client = client_with_key(consortium, key, ipfs)
+    number = client.open(client.draft(settings, validation, note)) if resume is None else resume
+    client.status(number)
+    if not as_json:
+        print(number, flush=True)
+    status = _see_through(client, number, wait)
+    if as_json:
+        say_json(status)
+    if status.state == "running":
+        note(f"Task {number} is running on {counted(status.nodes, 'node')}. Follow it with `bgfl status {number}`.")
+    elif status.state == "finished":
+        note(f"Task {number} finished: {status.reason}. Save its model with `bgfl export {number} --out DIR`.")
+    else:
+        reasons = "".join(f"\n  {one_line(node.name)}: {one_line(node.reason)}" for node in status.left_out)
+        raise TaskFailedError(f"task {number} {status.state}: {status.reason}{reasons}")
+
+
+@app.command()
+def cancel(task: TaskNumber, consortium: ConsortiumFile = None, key: KeyFile = None, as_json: AsJson = False) -> None:
+    """End a task that you published. Its versions so far can still be exported."""
+    status = client_with_key(consortium, key).cancel(task)
+    say_json(status) if as_json else say(f"Task {task} is cancelled, after {counted(status.versions, 'version')}.")
+
+
+@app.command()
+def export(
+    task: TaskNumber,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to save the weights, preprocessing and model card.")],
+    version: Annotated[int | None, Option(metavar="V", help="By default the best on the validation rows.")] = None,
+    consortium: ConsortiumFile = None,
+    key: KeyFile = None,
+    ipfs: IpfsUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Save a task's model, checked against its digest on chain."""
+    saved = client_with_key(consortium, key, ipfs).export(task, out, version)
+    if as_json:
+        return say_json(saved)
+    say(f"Saved version {saved.version} of task {task} in {out}{os.sep}")
+    say(f"CID   {saved.cid}")
+    return say(f"Next  bgfl predict {shlex.quote(str(out))} FILE")
+
+
+@app.command()
+def prune(
+    task: TaskNumber,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    consortium: ConsortiumFile = None,
+    key: KeyFile = None,
+    ipfs: IpfsUrl = None,
+    as_json: AsJson = False,
+) -> None:
+    """Free this site's disk of a task's old member updates. Versions and ledger records stay."""
+    client = client_with_key(consortium, key, ipfs)
+    old = client.prunable(task)
+    if old.updates:
+        note(
+            f"{counted(len(old.updates), 'member update')} of {counted(old.submissions, 'submission')} can go. "
+            "Unless another site keeps them, an audit can then no longer check their verdicts and group averages. "
+            f"`bgfl audit {task} --no-updates` still checks signatures, ledger links, versions and credits."
+        )
+        if not yes:
+            typer.confirm("Remove them from this site?", abort=True, err=True)
+        client.prune(old)
+    say_json(old) if as_json else say(f"Unpinned {counted(len(old.updates), 'update')} at this site.")
+
+
+def _see_through(client: "Client", number: int, wait: bool) -> "TaskStatus":
+    from bgfl.cli.progress import LiveProgress
+
+    try:
+        status = client.start(number, note)
+        with LiveProgress() as progress:
+            return client.wait(number, progress.progress) if wait else status
+    except BaseException:
+        if client.reader.state.task(number).state.name == "OPEN":
+            note(
+                f"Task {number} has no groups yet, and fails if it gets none. "
+                f"Carry on with `bgfl publish --resume {number}`, or end it with `bgfl cancel {number}`."
+            )
+        elif not client.reader.state.task(number).is_over:
+            note(f"Task {number} goes on. Follow it with `bgfl status {number}`.")
+        raise

@@ -1,0 +1,150 @@
+"""Reading the chain. None of these needs a key, IPFS or PyTorch."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bgfl.cli.options import ConsortiumFile, TaskNumber, client_for
+from bgfl.cli.output import AsJson, counted, one_line, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from bgfl.publisher.views import Credit, NodeView, TaskStatus, Wait, Who
+
+app = typer.Typer()
+
+_VERDICTS = ("helpful", "neutral", "harmful", "absent")
+_NAMES_SHOWN = 8
+
+
+@app.command()
+def tasks(consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
+    """List the consortium's tasks."""
+    found = client_for(consortium).tasks()
+    if as_json:
+        say_json(found)
+    elif not found:
+        say("No task has been published. Start one with `bgfl publish TASK.toml`.")
+    else:
+        rows = (
+            (
+                task.task,
+                task.name,
+                task.state,
+                f"{task.round}/{task.rounds}",
+                task.nodes,
+                task.versions,
+                "" if task.best_score is None else f"{task.metric} {_score(task.best_score)}",
+                f"{task.published.astimezone():%Y-%m-%d %H:%M}",
+            )
+            for task in found
+        )
+        say_table(("Task", "Name", "State", "Round", "Nodes", "Versions", "Best", "Published"), rows)
+
+
+@app.command()
+def status(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
+    """Show a task's progress, who it waits for, and why a node did not join."""
+    found = client_for(consortium).status(task)
+    say_json(found) if as_json else _show_status(found)
+
+
+@app.command()
+def credits(
+    task: Annotated[int | None, typer.Argument(metavar="[N]", help="The task's number.")] = None,
+    consortium: ConsortiumFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each node's credit in a task, or with no task, its reputation."""
+    client = client_for(consortium)
+    if task is None:
+        (say_json if as_json else _show_nodes)(client.nodes())
+    else:
+        (say_json if as_json else _show_credits)(client.credits(task))
+
+
+@app.command()
+def models(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
+    """List a task's versions with their scores, CIDs and digests."""
+    versions = client_for(consortium).models(task)
+    if as_json:
+        return say_json(versions)
+    rows = (
+        (each.version, each.group or "", _score(each.score), "best" * each.best, each.cid, each.digest)
+        for each in versions
+    )
+    return say_table(("Version", "Group", "Score", "", "CID", "Digest"), rows)
+
+
+def _show_status(task: "TaskStatus") -> None:
+    say(f"Task {task.task}, {one_line(task.name)}: {task.state}{f', because {task.reason}' if task.reason else ''}")
+    if task.description:
+        say(f"About     {one_line(task.description)}")
+    say(f"Publisher {one_line(task.publisher.name)}, on dataset '{one_line(task.dataset)}'")
+    if task.started:
+        say(f"Progress  round {task.round} of {task.rounds}, {counted(task.versions, 'version')}")
+    else:
+        say(f"Joined    {counted(task.nodes, 'node')}")
+    if task.best_version:
+        say(f"Best      version {task.best_version}, validation {task.metric} {_score(task.best_score)}")
+        say(f"CID       {task.model_cid}")
+    if task.groups:
+        say()
+        rows = (
+            (g.group, len(g.members), g.leader.name if g.leader else "", g.turn or "", g.state) for g in task.groups
+        )
+        say_table(("Group", "Nodes", "Leader", "Turn", "State"), rows)
+    if task.waiting:
+        say()
+        say_table(("Waiting for", "From", "Until"), ((_what(w), _names(w.who), _when(w.until)) for w in task.waiting))
+    if task.left_out:
+        say()
+        say_table(("Not taking part", "Why"), ((node.name, node.reason) for node in task.left_out))
+
+
+def _show_credits(found: Sequence["Credit"]) -> None:
+    if not found:
+        return say("No node has been seated in this task.")
+    rows = (
+        (
+            node.group or "",
+            node.name,
+            node.address,
+            f"{node.rows:,}",
+            f"{node.credit:.3f}",
+            *(node.verdicts.get(word, "") for word in _VERDICTS),
+            "leader" * node.leads if node.group else "left",
+        )
+        for node in found
+    )
+    return say_table(("Group", "Node", "Address", "Rows", "Credit", *map(str.title, _VERDICTS), ""), rows)
+
+
+def _show_nodes(found: Sequence["NodeView"]) -> None:
+    rows = ((n.name, n.address, f"{n.reputation:.3f}", len(n.tasks), "revoked" * n.revoked) for n in found)
+    say_table(("Node", "Address", "Reputation", "Tasks", ""), rows)
+
+
+def _score(score: float | None) -> str:
+    return "" if score is None else f"{score:#.4g}" if abs(score) < 1000 else f"{score:,.0f}"
+
+
+def _what(wait: "Wait") -> str:
+    return {
+        "join": "an answer",
+        "grouping": "groups to be formed",
+        "submission": f"group {wait.group}'s submission",
+        "vote": f"votes on submission {wait.submission}",
+        "election": f"a leader for group {wait.group}",
+    }[wait.what]
+
+
+def _names(nodes: Sequence["Who"]) -> str:
+    more = len(nodes) - _NAMES_SHOWN
+    return ", ".join(node.name for node in nodes[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+
+
+def _when(until: datetime) -> str:
+    left = round((until - datetime.now(UTC)).total_seconds())
+    return f"{until.astimezone():%Y-%m-%d %H:%M:%S} ({f'in {timedelta(seconds=left)}' if left > 0 else 'overdue'})"

@@ -1,0 +1,156 @@
+"""What the command line's `--json`, the Python API and the REST API all answer with."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from bgfl.protocol.base import Record
+from bgfl.protocol.learning_settings import Metric
+
+
+class Who(Record):
+    address: str
+    name: str = Field(description="As admitted, or else the address.")
+
+
+class TaskSummary(Record):
+    task: int
+    name: str
+    description: str
+    dataset: str
+    publisher: Who
+    state: str = Field(description="open, running, finished, failed or cancelled.")
+    reason: str | None = Field(description="Why it ended.")
+    published: datetime
+    started: datetime | None
+    ended: datetime | None
+    round: int = Field(description="Rounds that are complete.")
+    rounds: int = Field(description="Rounds after which it stops.")
+    nodes: int = Field(description="Seated, or while the task is open, joined.")
+    versions: int = Field(description="Not counting version 0, the initial weights.")
+    metric: Metric
+    best_version: int | None
+    best_score: float | None = Field(description="On the validation rows.")
+    model_cid: str | None = Field(description="Of the best version.")
+
+
+class Wait(Record):
+    what: Literal["join", "grouping", "submission", "vote", "election"]
+    group: int | None
+    submission: int | None
+    who: tuple[Who, ...]
+    until: datetime = Field(description="When any node may enforce the deadline.")
+
+
+class Absence(Who):
+    reason: str
+
+
+class GroupView(Record):
+    group: int
+    state: Literal["training", "queued", "under vote", "leaderless", "merged", "ended"]
+    leader: Who | None
+    members: tuple[str, ...]
+    turn: int | None
+    merged_into: int | None
+    position: tuple[float, float] = Field(description="Its centre when it was formed, in kilometres.")
+
+
+class TaskStatus(TaskSummary):
+    specification_cid: str
+    validation_cid: str
+    groups: tuple[GroupView, ...]
+    waiting: tuple[Wait, ...]
+    left_out: tuple[Absence, ...] = Field(description="Nodes that do not take part, and why.")
+
+
+class Credit(Who):
+    """A node's seat and standing in one task."""
+
+    task: int
+    seat: int
+    group: int | None = Field(description="None once it has left.")
+    leads: bool
+    credit: float
+    rows: int = Field(description="As claimed, and then capped.")
+    compute: float = Field(description="GFLOPS, as claimed.")
+    position: tuple[float, float] = Field(description="Kilometres, as claimed.")
+    verdicts: dict[str, int] = Field(description="How often it was helpful, neutral, harmful or absent.")
+
+
+class CreditMove(Record):
+    task: int
+    address: str
+    credit: float = Field(description="After the move.")
+    cause: str
+    submission: int | None
+    time: datetime
+
+
+class NodeView(Who):
+    revoked: bool
+    endpoint: str | None = Field(description="A node without one never leads.")
+    reputation: float
+    tasks: tuple[int, ...] = Field(description="In which it has held a seat.")
+
+
+class VersionView(Record):
+    version: int
+    cid: str
+    digest: str = Field(description="SHA-256 of the weights, as safetensors.")
+    score: float | None
+    best: bool
+    transaction: str
+    time: datetime
+    round: float
+    submission: int | None = None
+    group: int | None = None
+    parent: int | None = Field(None, description="The version that the group's change was merged into.")
+    base: int | None = Field(None, description="The version that the group trained from.")
+    alpha: float | None = Field(None, description="The mixing weight.")
+    staleness: int | None = None
+
+
+class VoteView(Who):
+    choice: str = Field(description="accepted, refused or expired.")
+    score: float | None
+    reason: str | None
+
+
+class RulingView(Record):
+    step: int
+    verdict: str
+    reason: str
+    weight: float = Field(description="Its share of the step's average.")
+
+
+class VerdictView(Who):
+    verdict: str = Field(description="helpful, neutral, harmful or absent: the gravest of the turn's steps.")
+    rulings: tuple[RulingView, ...] = Field(description="From the sealed record, where that could be read.")
+
+
+class SubmissionView(Record):
+    """One link of a group's ledger, as the chain anchors it."""
+
+    submission: int
+    group: int
+    turn: int
+    leader: Who
+    outcome: str = Field(description="pending, accepted, refused, expired, discarded, or unfinished at the task's end.")
+    version: int | None
+    base: int
+    alpha: float | None
+    staleness: int | None
+    record_cid: str
+    previous_record_cid: str | None
+    change_cid: str
+    transaction: str
+    submitted: datetime
+    decided: datetime | None
+
+
+class SubmissionDetail(SubmissionView):
+    votes: tuple[VoteView, ...]
+    verdicts: tuple[VerdictView, ...]
+    record_unread: str | None = Field(description="Why the verdicts have no rulings.")
