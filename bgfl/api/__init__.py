@@ -1,0 +1,1 @@
+"""The REST API, the dashboard, and the report that a run leaves."""
