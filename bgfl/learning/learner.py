@@ -75,7 +75,7 @@ class Learner:
     def evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         """The outputs and each row's loss, from one pass."""
         outputs = self._forward(weights, rows.x)
-        return outputs.numpy(), self._loss(outputs, _tensor(rows.y)).numpy()
+        return outputs.numpy(), self._losses(outputs, rows.y)
 
     def metrics(self, weights: Tensors, rows: Rows) -> dict[str, float]:
         outputs = self._forward(weights, rows.x)
