@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CONTRACTS := $(BIN)/python scripts/contracts.py
 
-.PHONY: install demo test test-long test-docker check contracts format
+.PHONY: install demo test test-long test-docker test-kubernetes check contracts format
 
 install: $(INSTALLED)
 
@@ -27,6 +27,9 @@ test-long: $(INSTALLED)
 
 test-docker: $(INSTALLED)
 	$(BIN)/pytest -m docker
+
+test-kubernetes: $(INSTALLED)
+	$(BIN)/pytest -m kubernetes
 
 check: $(INSTALLED)
 	$(BIN)/ruff check
