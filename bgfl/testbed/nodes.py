@@ -75,7 +75,7 @@ def _serve(node: NodeProcess) -> None:
     with node.log.open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(processName)s: %(message)s", force=True)
     torch.set_num_threads(node.threads)
     try:
         Node(node.site, node.connection, node.identity, replace(node.conduct, meter=FileMeter(node.traffic))).run()
