@@ -16,10 +16,12 @@ CHANCE = 1000
 """The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
 MOST_HEARINGS = 8
 """How many updates are tested against the blend, among the sound ones and again among the suspects."""
-DAMPING = 8
+DAMPING = 3
+"""Damping one group raises every other's mixing weight, so a stronger one makes small groups swing."""
 
 _MARGIN = Fraction(1002, 1000)
 _CLEAR_FALL = Fraction(99, 100)
+_TOLERATED_RISE = Fraction(103, 100)
 _CLEAR_RISE = Fraction(11, 10)
 _HARMFUL_RISE = Fraction(3, 2)
 _WILD_RISE = 10
@@ -133,6 +135,8 @@ class _Hearing:
         for seat in list(sound)[:MOST_HEARINGS]:
             if self._loss <= self._head_loss:
                 break
+            if self._solos[seat].is_promising and self._loss <= _TOLERATED_RISE * self._head_loss:
+                continue
             rest = {other: weight for other, weight in self._kept.items() if other != seat}
             without = self._loss_of(rest)
             if self._loss > _MARGIN * without:

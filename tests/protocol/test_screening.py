@@ -7,7 +7,7 @@ from bgfl.protocol.verdicts import Verdict
 
 HELPFUL, NEUTRAL, HARMFUL = Verdict.HELPFUL, Verdict.NEUTRAL, Verdict.HARMFUL
 HEAD = 500_000
-WEIGHT = 800
+WEIGHT = 900
 
 IDLE = SoloReading(base_loss=HEAD, loss=HEAD, base_skill=1800, skill=1800, lesson=0, own_gain=0)
 GOOD = IDLE._replace(loss=400_000, skill=1850, lesson=1200, own_gain=110)
@@ -45,7 +45,8 @@ class Script:
         (CONVERGED, -1000, NEUTRAL, WEIGHT),
         (IDLE, 0, NEUTRAL, WEIGHT),
         (CONVERGED, 500, NEUTRAL, WEIGHT),
-        (CONVERGED, 20_000, NEUTRAL, WEIGHT // DAMPING),
+        (GOOD, 10_000, HELPFUL, WEIGHT),
+        (CONVERGED, 10_000, NEUTRAL, WEIGHT // DAMPING),
         (GOOD, 20_000, NEUTRAL, WEIGHT // DAMPING),
         (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // DAMPING),
         (CONVERGED, 2_000_000, HARMFUL, 0),
