@@ -13,7 +13,7 @@ import urllib3
 
 from bgfl.protocol.errors import UnavailableError
 from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.sequencer import errors, journal
+from bgfl.testbed.sequencer import errors, journal, snapshots
 from tests.testbed.support import ADMIN, MEMBER, OUTSIDER, RefusedError, Rpc, found_consortium, isolated
 
 NOTE = b"n" * 64  # makes the registry log the block's time
@@ -110,6 +110,32 @@ def test_a_damaged_or_altered_journal_is_named_and_left_alone(stopped):
         with pytest.raises(UnavailableError, match=message):
             chain.start()
         assert path.read_bytes() == content
+
+
+def test_a_snapshot_changes_nothing_and_one_that_does_not_fit_is_set_aside(tmp_path, caplog):
+    with LocalChain(tmp_path, ADMIN.address) as chain:
+        rpc = Rpc(chain.url)
+        registry = found_consortium(rpc)
+        early = (tmp_path / "journal").read_bytes(), rpc.history()
+        raws = [MEMBER.sign(chain.chain_id, nonce, registry, NOTE) for nonce in range(snapshots.LEAST_INTERVAL)]
+        sent = rpc.post([{"id": 1, "method": "eth_sendRawTransactionSync", "params": [raw]} for raw in raws])
+        snapshot, history = (tmp_path / "snapshot").read_bytes(), rpc.history()
+        os.kill(chain.pid, signal.SIGKILL)
+        chain.start()
+        rpc = Rpc(chain.url)
+        assert rpc.history() == history and not caplog.text
+        assert rpc("eth_sendRawTransactionSync", raws[0]) == sent[0]["result"]
+        assert MEMBER.send(rpc, registry, NOTE)["logs"][0]["data"] >= history[1][-1]["data"]
+        late = (tmp_path / "journal").read_bytes(), rpc.history()
+
+        for content, (entries, history) in [(snapshot[:-100], late), (snapshot, early)]:
+            chain.stop()
+            caplog.clear()
+            (tmp_path / "snapshot").write_bytes(content)
+            (tmp_path / "journal").write_bytes(entries)
+            chain.start()
+            assert "so the whole journal is replayed" in caplog.text
+            assert Rpc(chain.url).history() == history
 
 
 def test_a_folder_serves_one_administrator_and_one_process(stopped):

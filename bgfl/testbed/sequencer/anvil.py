@@ -1,6 +1,8 @@
 """An Anvil that only the process which started it can reach. It holds nothing that the journal does not."""
 
+import gzip
 import json
+import shutil
 import socket
 import sys
 import tempfile
@@ -18,6 +20,18 @@ _ENVELOPE = b'{"jsonrpc":"2.0","id":0,'
 # Anvil always opens a TCP port, which can rewrite the chain. Linux lets it bind loopback's broadcast address, and
 # TCP cannot connect to a broadcast address.
 _DEAD_END = "127.255.255.255" if sys.platform == "linux" else "127.0.0.1"
+_OPTIONS = (
+    "--accounts=0",
+    "--hardfork=shanghai",
+    "--base-fee=0",
+    "--gas-price=0",
+    "--disable-min-priority-fee",
+    "--no-create2",
+    "--no-cors",
+    "--order=fifo",
+    "--prune-history",
+    "--port=0",
+)
 
 
 class AnvilLostError(UnavailableError):
@@ -35,29 +49,30 @@ def genesis_options(folder: Path, chain_id: int, admin: str, timestamp: int) -> 
     }
     path = folder / "genesis.json"
     path.write_text(json.dumps(genesis))
-    return [
-        f"--init={path}",
-        "--accounts=0",
-        "--hardfork=shanghai",
-        "--base-fee=0",
-        "--gas-price=0",
-        "--disable-min-priority-fee",
-        "--no-create2",
-        "--no-cors",
-        "--order=fifo",
-        "--prune-history",
-        "--port=0",
-    ]
+    return [f"--init={path}", *_OPTIONS]
+
+
+def _snapshot_options(folder: Path, chain_id: int, snapshot: Path, timestamp: int) -> list[str]:
+    """Through a file, because Anvil's time to read a request grows with the square of its size."""
+    path = folder / "state.json"
+    with gzip.open(snapshot) as packed, path.open("wb") as plain:
+        shutil.copyfileobj(packed, plain)
+    genesis = f"--chain-id={chain_id}", f"--timestamp={timestamp}", f"--gas-limit={BLOCK_GAS_LIMIT}"
+    return [f"--load-state={path}", *genesis, *_OPTIONS]
 
 
 class Anvil:
     """For one thread at a time. It mines only when told to."""
 
-    def __init__(self, program: Path, log: Path, chain_id: int, admin: str, timestamp: int) -> None:
+    def __init__(self, program: Path, log: Path, chain_id: int, admin: str, timestamp: int, snapshot: Path) -> None:
+        """Starts from `snapshot`, if there is one, or else from the genesis."""
         # The folder is its owner's alone, and goes as soon as the one connection is made.
         with tempfile.TemporaryDirectory(prefix="bgfl-") as private:
             path = f"{private}/ipc"
-            options = genesis_options(Path(private), chain_id, admin, timestamp)
+            if snapshot.exists():
+                options = _snapshot_options(Path(private), chain_id, snapshot, timestamp)
+            else:
+                options = genesis_options(Path(private), chain_id, admin, timestamp)
             command = [str(program), *options, "--no-mining", "--quiet", f"--ipc={path}", f"--host={_DEAD_END}"]
             self._socket = socket.socket(socket.AF_UNIX)
             self._child = Child("Anvil", command, log)
@@ -83,6 +98,10 @@ class Anvil:
         if "error" in answer:
             raise RpcError(answer["error"]["code"], answer["error"]["message"])
         return answer["result"]
+
+    def has_waiting(self) -> bool:
+        """Whether it holds transactions that are not yet in a block."""
+        return int(self.call("txpool_status")["pending"], 16) > 0
 
     def stop(self) -> None:
         self._child.stop(grace=0)

@@ -20,6 +20,7 @@ from bgfl.testbed.sequencer import transactions
 from bgfl.testbed.sequencer.anvil import Anvil, AnvilLostError
 from bgfl.testbed.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RpcError
 from bgfl.testbed.sequencer.journal import DamagedJournalError, Journal, JournalWriteError, Record
+from bgfl.testbed.sequencer.snapshots import Snapshots
 from bgfl.testbed.sequencer.transactions import Transaction
 
 FORMAT_VERSION = 1
@@ -40,6 +41,7 @@ class Ledger:
         self._block_time = block_time
         self._lock = threading.Condition()
         self._journal = Journal(folder / "journal")
+        self._snapshots = Snapshots(folder / "snapshot")
         self._genesis = self._read_genesis(admin)
         self.chain_id: int = self._genesis["chain_id"]
         self._consortium = transactions.first_contract(self._genesis["admin"])
@@ -125,9 +127,9 @@ class Ledger:
         anvil.call("eth_sendRawTransaction", transaction.raw)
         record = {"sent": [transaction.raw]}
         if self._block_time:
-            self._commit(record)
+            self._commit(anvil, record)
         else:
-            self._commit(record | self._mine(anvil, self._now()))
+            self._commit(anvil, record | self._mine(anvil, self._now()))
 
     def _is_admitted(self, anvil: Anvil, account: str) -> bool:
         if account == self._genesis["admin"]:
@@ -154,7 +156,7 @@ class Ledger:
             raise AnvilLostError(f"Anvil could not mine a block: {error}") from error
         return {"time": timestamp, "number": int(block["number"], 16), "hash": block["hash"]}
 
-    def _commit(self, record: Record) -> None:
+    def _commit(self, anvil: Anvil, record: Record) -> None:
         self._was_full = True
         self._journal.append(record)
         self._was_full = False
@@ -162,6 +164,7 @@ class Ledger:
             self._forget_answers()
             self.head = record["number"]
             self._lock.notify_all()
+            self._snapshots.save_if_due(anvil, self.head)
 
     def _forget_answers(self) -> None:
         self._cache = {}
@@ -173,9 +176,9 @@ class Ledger:
         return self._time
 
     def _mine_waiting(self, anvil: Anvil) -> None:
-        if int(anvil.call("txpool_status")["pending"], 16):
+        if anvil.has_waiting():
             self._check_room(0)
-            self._commit(self._mine(anvil, self._now()))
+            self._commit(anvil, self._mine(anvil, self._now()))
 
     def _mine_at_intervals(self, interval: float) -> None:
         while True:
@@ -201,27 +204,47 @@ class Ledger:
         return genesis
 
     def _replay(self) -> Anvil:
-        log = self._journal.path.with_name("anvil.log")
-        anvil = Anvil(self._program, log, self.chain_id, self._genesis["admin"], self._genesis["time"])
+        snapshot = self._snapshots.path
+        if snapshot.exists():
+            try:
+                return self._start_anvil()
+            except Exception as error:  # whatever is wrong with it, the journal is enough
+                _log.warning("%s is of no use, so the whole journal is replayed: %s", snapshot, error)
+                snapshot.unlink()
         try:
-            last_block = None
-            for record in itertools.islice(self._journal.records(), 1, None):
+            return self._start_anvil()
+        except RpcError as error:
+            raise DamagedJournalError(
+                f"{self._journal.path} does not replay to the same chain: {error}; "
+                "use the version of Anvil that wrote it"
+            ) from error
+
+    def _start_anvil(self) -> Anvil:
+        log, genesis = self._journal.path.with_name("anvil.log"), self._genesis
+        anvil = Anvil(self._program, log, self.chain_id, genesis["admin"], genesis["time"], self._snapshots.path)
+        try:
+            self._catch_up(anvil)
+        except BaseException:
+            anvil.stop()
+            raise
+        return anvil
+
+    def _catch_up(self, anvil: Anvil) -> None:
+        """Play what follows the block that Anvil started at."""
+        start = self._snapshots.block = int(anvil.call("eth_blockNumber"), 16)
+        last_block: Record = {"number": 0, "time": self._genesis["time"]}
+        for record in itertools.islice(self._journal.records(), 1, None):
+            if last_block["number"] >= start:
                 for raw in record.get("sent", []):
                     anvil.call("eth_sendRawTransaction", raw)
                 if "number" in record:
                     anvil.call("evm_mine", record["time"])
-                    last_block = record
-            if last_block:  # each hash covers all the blocks before it
-                if anvil.call("eth_getBlockByNumber", "latest", False)["hash"] != last_block["hash"]:
-                    raise RpcError(TRANSACTION_REJECTED, f"block {last_block['number']} has another hash")
-                self.head, self._time = last_block["number"], max(self._time, last_block["time"])
-            anvil.call("evm_setTime", self._now())
-        except BaseException as error:
-            anvil.stop()
-            if isinstance(error, RpcError):
-                raise DamagedJournalError(
-                    f"{self._journal.path} does not replay to the same chain: {error}; "
-                    "use the version of Anvil that wrote it"
-                ) from error
-            raise
-        return anvil
+            if "number" in record:
+                last_block = record
+        latest = anvil.call("eth_getBlockByNumber", "latest", False)  # its hash covers all the blocks before it
+        if int(latest["number"], 16) != last_block["number"] or latest["hash"] != last_block.get(
+            "hash", latest["hash"]
+        ):
+            raise RpcError(TRANSACTION_REJECTED, f"block {last_block['number']} has another hash")
+        self.head, self._time = last_block["number"], max(self._time, last_block["time"])
+        anvil.call("evm_setTime", self._now())
