@@ -50,9 +50,9 @@ def cache_folder() -> Path:
 
 
 def find(tool: str) -> Path:
-    """The program to run for `tool`: the one that BGFL_<TOOL> names, or else the pinned one, installed if need be."""
+    """The program that BGFL_<TOOL>_PROGRAM names, or else the pinned one, installed if need be."""
     pinned = _TOOLS[tool]
-    variable = f"BGFL_{tool.upper()}"
+    variable = f"BGFL_{tool.upper()}_PROGRAM"
     if own := os.environ.get(variable):
         if not (found := shutil.which(Path(own).expanduser())):
             raise InputError(f"{variable} is {own!r}, which is not a program; point it at {pinned.title}, or unset it")
