@@ -25,6 +25,8 @@ def show_summary(summary: RunSummary) -> None:
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
     say(f"Test     {scores}")
     say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent")
+    if summary.bytes.site:
+        say(f"         {size(summary.bytes.site)} between devices within sites")
     say(f"CID      {summary.model_cid}")
     say(f"Saved    {folder}{os.sep}")
     say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")

@@ -1,5 +1,6 @@
 """The parts of a node that can be replaced."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,3 +30,5 @@ class Conduct:
     leader: Callable[[Post, Desk], Leader] = Leader
     voter: Callable[[Post, Leader], Voter] = Voter
     meter: Meter = unmetered
+    announce: Callable[[str], None] = logging.getLogger("bgfl.split").info
+    """Told the plan and the predicted time of each of the site's devices."""

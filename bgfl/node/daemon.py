@@ -22,6 +22,7 @@ from bgfl.node.server import Server
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.protocol.identity import Identity
+from bgfl.split.edge import EdgeServer
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Node:
         self._site, self._conduct = site, conduct or Conduct()
         self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs)
         self._participations: dict[int, Participation] = {}
+        self._edge: EdgeServer | None = None
         self._seen_tasks = 0
         self._stopped = threading.Event()
         self._chain_back_at = 0.0
@@ -58,6 +60,8 @@ class Node:
         server = Server(self._site.host, self._site.port, self._desk_for)
         server.start()
         try:
+            if self._site.devices:
+                self._edge = EdgeServer(self._site.devices, self._conduct.meter)
             self._introduce(server.port)
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
             while not self._stopped.is_set():
@@ -68,6 +72,8 @@ class Node:
             for participation in self._participations.values():
                 participation.close()
             server.stop()
+            if self._edge:
+                self._edge.close()
 
     def _introduce(self, port: int) -> None:
         site, chain = self._site, self._chain
@@ -99,7 +105,7 @@ class Node:
             self._seen_tasks += 1
             if not (task := tasks[self._seen_tasks]).is_over:
                 self._participations[task.number] = Participation(
-                    self._site, self._chain, self._kubo, self._conduct, task
+                    self._site, self._chain, self._kubo, self._conduct, task, self._edge
                 )
         for number in [number for number in self._participations if tasks[number].is_over]:
             self._participations.pop(number).close()

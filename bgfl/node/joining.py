@@ -2,7 +2,9 @@
 
 import statistics
 import time
+from collections.abc import Sized
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -37,14 +39,17 @@ def offered_dataset(site: Site, task: Task) -> Dataset:
     return dataset
 
 
-def load_rows(site: Site, task: Task, specification: Specification) -> Rows:
-    dataset, schema = offered_dataset(site, task), specification.data_schema
+def check_code(site: Site, task: Task, specification: Specification) -> None:
     try:
         site.trust.check(specification, task.publisher)
     except UnapprovedCodeError as error:
         raise CannotJoinError(str(error)) from None
+
+
+def load_rows(path: Path, specification: Specification) -> Rows:
+    schema = specification.data_schema
     try:
-        source = read_source(dataset.path, schema.data, specification.code_bytes)
+        source = read_source(path, schema.data, specification.code_bytes)
     except InputError as error:
         raise CannotJoinError("it cannot read its dataset; its log says why", error) from None
     try:
@@ -54,7 +59,7 @@ def load_rows(site: Site, task: Task, specification: Specification) -> Rows:
         raise CannotJoinError(reason, error) from None
 
 
-def make_claim(site: Site, chain: Chain, rows: Rows) -> Claim:
+def make_claim(site: Site, chain: Chain, rows: Sized) -> Claim:
     x, y = (max(-_INT32, min(_INT32, round(1000 * kilometres))) for kilometres in site.position)
     compute = round(1000 * (site.compute or _measured_gflops()))
     return Claim(rows=len(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y)

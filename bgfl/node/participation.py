@@ -14,13 +14,16 @@ from bgfl.leader.desk import Desk
 from bgfl.leader.post import Post
 from bgfl.learning.rows import Rows
 from bgfl.node.conduct import Conduct
+from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
-from bgfl.node.joining import CannotJoinError, load_rows, make_claim, offered_dataset
+from bgfl.node.joining import CannotJoinError, check_code, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.task import Specification
+from bgfl.split.crew import Crew
+from bgfl.split.edge import EdgeServer
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +31,12 @@ _PIN_SECONDS = 300
 
 
 class Participation:
-    def __init__(self, site: Site, chain: Chain, kubo: KuboClient, conduct: Conduct, task: Task) -> None:
+    def __init__(
+        self, site: Site, chain: Chain, kubo: KuboClient, conduct: Conduct, task: Task, edge: EdgeServer | None
+    ) -> None:
         self.task = task
+        self._edge = edge
+        self._crew: Crew | None = None
         self.at_work: tuple[Post, Desk] | None = None
         self._site, self._chain, self._kubo, self._conduct = site, chain, kubo, conduct
         self._address = chain.identity.address
@@ -52,6 +59,8 @@ class Participation:
         self._closed.set()
         with self._chain.reader.changed:
             self._chain.reader.changed.notify_all()
+        if self._crew is not None:
+            self._crew.close()
         if self.task.is_over:
             self._folder.clear()
 
@@ -77,14 +86,15 @@ class Participation:
     def _is_seated(self) -> bool:
         return self.task.state == State.RUNNING and self._address in self.task.seat_of
 
-    def _join(self) -> tuple[Specification, Rows]:
+    def _join(self) -> tuple[Specification, Rows | Crew]:
         task = self.task
-        offered_dataset(self._site, task)
+        path = offered_dataset(self._site, task).path
         try:
             specification = fetch_specification(self._kubo, task.specification)
         except ProtocolError as error:
             raise CannotJoinError("it cannot read the task's specification", error) from None
-        rows = load_rows(self._site, task, specification)
+        check_code(self._site, task, specification)
+        rows = load_rows(path, specification) if path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
             try:
                 self._chain.join(task.number, self._conduct.claim(make_claim(self._site, self._chain, rows)))
@@ -92,10 +102,17 @@ class Participation:
                 if error.name in ("LatencyTooHigh", "ReputationTooLow"):
                     raise CannotJoinError(error.meaning) from None
                 raise
-            log.info("task %d: joined with %d rows; %d had no target", task.number, len(rows), rows.skipped)
+            skipped = f"; {rows.skipped} had no target" if isinstance(rows, Rows) else " on its devices"
+            log.info("task %d: joined with %d rows%s", task.number, len(rows), skipped)
         return specification, rows
 
-    def _start_work(self, specification: Specification, rows: Rows) -> None:
+    def _gather(self, specification: Specification) -> Crew:
+        assert self._edge is not None
+        if self._crew is None:
+            self._crew = gather_crew(self._edge, self.task, specification, self._conduct.announce)
+        return self._crew
+
+    def _start_work(self, specification: Specification, rows: Rows | Crew) -> None:
         task, chain, conduct = self.task, self._chain, self._conduct
         key = chain.identity.open_key(task.sealed_keys[self._address])
         store = TaskStore(self._kubo, key, specification, conduct.meter)
@@ -109,8 +126,9 @@ class Participation:
             endpoint = chain.reader.state.members[task.seats[leading].account].endpoint
             return OwnLink(post, desk) if leading == seat.number else link_at(endpoint)
 
+        trainer = conduct.trainer(post, rows) if isinstance(rows, Rows) else CrewTrainer(post, rows)
         roles = {
-            "member": conduct.member(post, conduct.trainer(post, rows), link_to, self._folder).serve,
+            "member": conduct.member(post, trainer, link_to, self._folder).serve,
             "leader": leader.serve,
             "voter": conduct.voter(post, leader).serve,
         }

@@ -1,15 +1,17 @@
 """What a site's operator decides: where its node listens, which data it offers, and whom it trusts."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bgfl.protocol.base import Record
 from bgfl.protocol.trust import CodeTrust, is_listed
+from bgfl.split.config import EdgeConfig
 
 
 class Dataset(Record):
-    path: Path
+    path: Path | None = Field(None, description="Left out if the site's devices hold the rows.")
     publishers: tuple[str, ...] = Field(description='The addresses whose tasks may train on it, or "*" for all.')
 
     def allows(self, publisher: str) -> bool:
@@ -28,3 +30,11 @@ class Site(Record):
     compute: float | None = Field(None, gt=0, le=4e6, description="GFLOPS; measured if left out.")
     datasets: dict[str, Dataset] = Field(default_factory=dict)
     trust: CodeTrust = Field(default_factory=CodeTrust)
+    devices: EdgeConfig | None = None
+
+    @model_validator(mode="after")
+    def _check_datasets(self) -> Self:
+        for name, dataset in self.datasets.items():
+            if dataset.path is None and self.devices is None:
+                raise ValueError(f"the dataset '{name}' needs a path, or the site needs [devices] that hold it")
+        return self

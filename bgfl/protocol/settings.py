@@ -11,6 +11,7 @@ from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, TrainingSettings
 from bgfl.protocol.mixing import CreditRule
+from bgfl.protocol.split_settings import Split, SplitBits, SplitCuts, check_cuts
 
 Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
 Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
@@ -68,6 +69,9 @@ class TaskSettings(Record):
     verify: Literal["full", "light"] = Field("full", description="Whether voters check each update or the result.")
     leader_trains: bool = Field(True, description="The paper's leaders only aggregate.")
     auditors: tuple[Address, ...] = Field((), description="Admitted accounts that also get the task's key.")
+    split: Split = "off"
+    split_bits: SplitBits = 32
+    split_cuts: SplitCuts = ()
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
@@ -81,6 +85,11 @@ class TaskSettings(Record):
     def _check_selection(self) -> Self:
         if self.selection.max_nodes < self.selection.min_nodes:
             raise ValueError("selection.max_nodes is less than selection.min_nodes")
+        return self
+
+    @model_validator(mode="after")
+    def _check_split(self) -> Self:
+        check_cuts(self.split, self.split_cuts)
         return self
 
     @property

@@ -15,6 +15,7 @@ from bgfl.protocol.schema import Schema
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label
 from bgfl.publisher.starting import Start, plan_blueprint, prepare_model
+from bgfl.split.network import Network
 
 _SIGNIFICANT_DECIMALS = 6
 _JUDGING_SECONDS = 60
@@ -63,6 +64,8 @@ def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     rows = encode(validation, schema)
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
     start = prepare_model(blueprint, settings.seed, rows)
+    if settings.split != "off":
+        Network(start.learner).check(settings.split, settings.split_cuts)
     tensors = start.weights | start.frozen
     if len(tensors) > MAX_TENSORS:
         raise InputError(f"the model has {len(tensors):,} tensors, and the limit is {MAX_TENSORS:,}")

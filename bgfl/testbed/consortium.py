@@ -50,7 +50,7 @@ class Members:
         """Admits and starts them."""
         nodes, threads = [], max(1, (os.cpu_count() or 1) // len(plans))
         for index, plan in enumerate(plans):
-            name = f"node-{len(self.nodes) + index + 1:0{max(2, len(str(len(plans))))}}"
+            name = node_name(len(self.nodes) + index + 1, len(plans))
             site = Site(folder=self._folder / name, ipfs=self._ipfs[index * len(self._ipfs) // len(plans)], **plan.site)
             log_file = self._logs / f"{name}.log"
             nodes.append(NodeProcess(name, plan.identity, site, self.admin.connection, log_file, plan.conduct, threads))
@@ -86,6 +86,10 @@ class Members:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def node_name(number: int, nodes: int) -> str:
+    return f"node-{number:0{max(2, len(str(nodes)))}}"
 
 
 def _admission(identity: Identity, role: Role, name: str) -> Admission:

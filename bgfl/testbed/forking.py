@@ -1,13 +1,18 @@
 """Starting many Python processes cheaply: each is a fork of one that has already imported PyTorch."""
 
+import logging
 import multiprocessing
 import multiprocessing.forkserver
 import os
+import signal
 import sys
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+
+from bgfl.testbed.processes import die_with_parent
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
@@ -22,8 +27,22 @@ def warm_up() -> None:
 
 
 def fork(name: str, target: Callable[..., None], *arguments: Any) -> BaseProcess:
-    """The fork holds none of this process's data but `arguments`. `target` must call `die_with_parent`."""
+    """The fork holds none of this process's data but `arguments`. `target` must call `settle_in` first."""
     warm_up()
     process = _CONTEXT.Process(target=target, args=arguments, name=name)
     process.start()
     return process
+
+
+def settle_in(log: Path, threads: int) -> None:
+    """The first call of a fork that writes to `log`, and that only its parent stops."""
+    import torch
+
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(processName)s: %(message)s", force=True)
+    torch.set_num_threads(threads)

@@ -1,13 +1,9 @@
 """A node daemon in a process of its own."""
 
 import logging
-import os
-import signal
 from dataclasses import dataclass, field, replace
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-
-import torch
 
 from bgfl.chain.connection import Connection
 from bgfl.node.conduct import Conduct
@@ -15,8 +11,7 @@ from bgfl.node.daemon import Node
 from bgfl.node.site import Site
 from bgfl.protocol.errors import BgflError
 from bgfl.protocol.identity import Identity
-from bgfl.testbed.forking import fork
-from bgfl.testbed.processes import die_with_parent
+from bgfl.testbed.forking import fork, settle_in
 from bgfl.testbed.traffic import FileMeter
 
 
@@ -53,7 +48,6 @@ class NodeProcess:
     def start(self) -> None:
         self.stop()
         self.site.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.log.parent.mkdir(parents=True, exist_ok=True)
         self._process = fork(self.name, _serve, replace(self, _process=None))
 
     def kill(self) -> None:
@@ -70,13 +64,7 @@ class NodeProcess:
 
 
 def _serve(node: NodeProcess) -> None:
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with node.log.open("ab") as log:
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(processName)s: %(message)s", force=True)
-    torch.set_num_threads(node.threads)
+    settle_in(node.log, node.threads)
     try:
         Node(node.site, node.connection, node.identity, replace(node.conduct, meter=FileMeter(node.traffic))).run()
     except BgflError as error:

@@ -8,6 +8,7 @@ from bgfl.protocol.base import Record
 
 _MODULES = (
     "bgfl.testbed.attacks",
+    "bgfl.testbed.devices",
     "bgfl.testbed.nodes",
     "encodings.idna",
     "eth_abi.abi",

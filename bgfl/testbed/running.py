@@ -24,7 +24,8 @@ from bgfl.publisher.publishing import publish
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
 from bgfl.testbed.attacks import ATTACKS, pick_attackers
 from bgfl.testbed.baselines import measure_baselines
-from bgfl.testbed.consortium import Members, NodePlan
+from bgfl.testbed.consortium import Members, NodePlan, node_name
+from bgfl.testbed.devices import Devices, Fleet
 from bgfl.testbed.dividing import Division
 from bgfl.testbed.layout import lay_out
 from bgfl.testbed.network import Network
@@ -53,6 +54,7 @@ class Scenario:
     attacks: Sequence[str] = ()
     sites: int = 1
     adjustments: Sequence[Adjustment] = ()
+    fleet: Fleet = field(default_factory=Fleet)
     began: float = field(default_factory=time.monotonic)
     baselines: bool = False
 
@@ -64,7 +66,7 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
         current = _Run(scenario, folder, observer)
         with Network(folder.path, admin, scenario.sites) as network:
             ipfs = [kubo.url for kubo in network.kubos]
-            with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members:
+            with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members, current.devices:
                 summary = current.carry_out(network, members)
     return current.with_baselines(summary) if scenario.baselines and summary.model_cid else summary
 
@@ -78,6 +80,7 @@ class _Run:
         self._attacks = pick_attackers(scenario.attacks, len(division.shares), division.settings.seed)
         self._draft: Draft = draft_task(division.settings, division.validation)
         self._test: Rows = encode(division.test, self._draft.schema)
+        self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
         self._plans = self._plan_nodes()
         self._names: list[str] = []
         self._history: list[Point] = []
@@ -123,6 +126,8 @@ class _Run:
             dataset = Dataset(path=shares[index].write(self._folder.nodes / f"data-{index + 1}"), publishers=("*",))
             site = {"datasets": {settings.dataset: dataset}, "trust": {"code": self._code_digests()}, **spot._asdict()}
             plan = NodePlan(site, ATTACKS[self._attacks[index]] if index in self._attacks else Conduct())
+            if self.devices.count and index not in self._attacks:  # an attacker trains as it pleases
+                plan = self.devices.equip(node_name(index + 1, len(shares)), plan, shares[index])
             for adjust in self._scenario.adjustments:
                 plan = adjust(index, plan)
             plans.append(plan)
@@ -134,6 +139,8 @@ class _Run:
         return () if code is None else (code_digest(code),)
 
     def _follow(self, task: Task, members: Members) -> bool:
+        for plan in self.devices.news():
+            self._note(plan)
         if fresh := task.versions[len(self._history) + 1 :]:
             uplink = Bytes.of(total_traffic(node.traffic for node in members.nodes)).uplink
             seconds = time.monotonic() - self._training_began

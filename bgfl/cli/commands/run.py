@@ -74,6 +74,9 @@ def run(
     partition: Partition = "iid",
     attack: Attacks = None,
     sites: Sites = 1,
+    devices: Annotated[int | None, Option(min=1, metavar="N", help="Devices that hold each node's rows.")] = None,
+    slow_devices: Annotated[float, Option(min=1, max=1000, metavar="X", help="Slow them X times.")] = 1,
+    share_labels: Annotated[bool, Option("--share-labels", help="Let split=auto move their labels.")] = False,
     baselines: Annotated[bool, Option("--baselines", help="Also train each site alone, and all rows pooled.")] = False,
     seed: Seed = None,
     assignments: Assignments = None,
@@ -95,6 +98,7 @@ def run(
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
     from bgfl.learning.sources import read_source, read_test
     from bgfl.publisher.starting import model_code
+    from bgfl.testbed.devices import Fleet
     from bgfl.testbed.dividing import divide
     from bgfl.testbed.running import Scenario
 
@@ -103,7 +107,12 @@ def run(
     validation_rows = read_source(settings.validation, settings.data, code) if settings.validation else None
     test_rows = read_test(test, settings.data, code, test_lives) if test else None
     division = divide(settings, source, validation_rows, test_rows, partition, nodes)
-    _carry_out(Scenario(division, attack or (), sites, began=began, baselines=baselines), out or "bgfl-run", as_json)
+    fleet = Fleet(devices, slow_devices, share_labels)
+    _carry_out(
+        Scenario(division, attack or (), sites, fleet=fleet, began=began, baselines=baselines),
+        out or "bgfl-run",
+        as_json,
+    )
 
 
 def _begin() -> float:
