@@ -30,6 +30,7 @@ def bare_ganache(folder, admin_key):
         f"--wallet.accounts=0x{admin_key.hex()},{10**30:#x}",
         f"--miner.blockGasLimit={BLOCK_GAS_LIMIT}",
         "--chain.hardfork=shanghai",
+        "--chain.asyncRequestProcessing=false",  # or a gas estimate that overlaps mining may never be answered
     ]
     with _serving("Ganache", command, folder) as url:
         yield url
