@@ -16,8 +16,9 @@ CHANCE = 1000
 """The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
 MOST_HEARINGS = 8
 """How many updates are tested against the blend, among the sound ones and again among the suspects."""
-DAMPING = 3
-"""Damping one group raises every other's mixing weight, so a stronger one makes small groups swing."""
+DAMPING = 9
+MILD_DAMPING = 3
+"""For skewed sites. Damping one group raises every other's mixing weight, so more would make small groups swing."""
 
 _MARGIN = Fraction(1002, 1000)
 _CLEAR_FALL = Fraction(99, 100)
@@ -166,9 +167,11 @@ class _Hearing:
     def _taken_out(self, seat: int, without: int) -> Ruling:
         """Honest updates often pull against the validation rows. Dropping them could stall the task for good."""
         solo = self._solos[seat]
-        if self._loss > _HARMFUL_RISE * max(without, self._head_loss) and not (solo.is_promising or solo.is_specialist):
+        learned = solo.is_promising or solo.is_specialist
+        if self._loss > _HARMFUL_RISE * max(without, self._head_loss) and not learned:
             return _harmful("raises the validation loss by more than half")
-        return _neutral("raises the validation loss, so it counts less", -(-self._kept[seat] // DAMPING))
+        damping = MILD_DAMPING if learned else DAMPING
+        return _neutral("raises the validation loss, so it counts less", -(-self._kept[seat] // damping))
 
     def _left_out(self, seat: int) -> Ruling:
         if self._solos[seat].is_specialist:

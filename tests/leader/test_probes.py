@@ -76,7 +76,7 @@ def test_three_attackers_are_told_from_one_honest_node(group):
 
 def test_a_flipped_sign_is_harmful_among_many_classes_and_is_damped_for_a_quantity(digits, quantity):
     rulings = [group.screen([altered(group.train(group.rows), np.negative)])[0] for group in (digits, quantity)]
-    assert [(ruling.verdict, ruling.weight) for ruling in rulings] == [(Verdict.HARMFUL, 0), (Verdict.NEUTRAL, 334)]
+    assert [(ruling.verdict, ruling.weight) for ruling in rulings] == [(Verdict.HARMFUL, 0), (Verdict.NEUTRAL, 112)]
 
 
 @pytest.mark.parametrize("validation_rows", [50, 300])

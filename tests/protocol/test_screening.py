@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.protocol.screening import DAMPING, MOST_HEARINGS, Blend, Solo, SoloReading, screen
+from bgfl.protocol.screening import DAMPING, MILD_DAMPING, MOST_HEARINGS, Blend, Solo, SoloReading, screen
 from bgfl.protocol.verdicts import Verdict
 
 HELPFUL, NEUTRAL, HARMFUL = Verdict.HELPFUL, Verdict.NEUTRAL, Verdict.HARMFUL
@@ -47,8 +47,8 @@ class Script:
         (CONVERGED, 500, NEUTRAL, WEIGHT),
         (GOOD, 10_000, HELPFUL, WEIGHT),
         (CONVERGED, 10_000, NEUTRAL, WEIGHT // DAMPING),
-        (GOOD, 20_000, NEUTRAL, WEIGHT // DAMPING),
-        (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // DAMPING),
+        (GOOD, 20_000, NEUTRAL, WEIGHT // MILD_DAMPING),
+        (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // MILD_DAMPING),
         (CONVERGED, 2_000_000, HARMFUL, 0),
         (NARROW_RANGE, 20_000, NEUTRAL, 0),
         (NARROW_RANGE, -20_000, NEUTRAL, WEIGHT),
@@ -78,7 +78,7 @@ def test_an_update_that_pulls_against_the_others_is_left_alone_while_the_blend_g
 
 def test_weeding_starts_with_the_worst_and_stops_once_the_blend_gains():
     script = Script((GOOD, -10_000), (CONVERGED, 5000), (FEW_CLASSES, 30_000))
-    assert script.rulings() == [(HELPFUL, WEIGHT), (NEUTRAL, WEIGHT), (NEUTRAL, WEIGHT // DAMPING)]
+    assert script.rulings() == [(HELPFUL, WEIGHT), (NEUTRAL, WEIGHT), (NEUTRAL, WEIGHT // MILD_DAMPING)]
     assert script.asked[-1] == Blend(((1, WEIGHT), (2, WEIGHT)))
 
 
