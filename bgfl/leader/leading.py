@@ -15,6 +15,8 @@ from bgfl.protocol.messages import Place, SignedWork, Work
 from bgfl.protocol.screening import Reading
 from bgfl.protocol.turn import Turn
 
+_STUCK = "a result"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -42,8 +44,11 @@ class Leader:
                 self.submit(turn, self.reckon(turn))
             except NotLeaderError:
                 return
-            except UnavailableError:
-                self.desk.trouble.add("IPFS or the chain")
+            except Exception as error:
+                self.desk.trouble.add(_STUCK)
+                if not isinstance(error, UnavailableError):
+                    # It would only fail again, so the members get the time to replace this node.
+                    post.wait_for(lambda: self._open_turn() is not turn, 2 * post.context.settings.step.silence)
                 raise
             post.chain.reader.refresh()
 
@@ -98,7 +103,7 @@ class Leader:
         context = self.post.context
         weights = context.model(turn.base)
         context.store.pin([context.task.versions[turn.base].model.cid])
-        self.desk.trouble.discard("IPFS or the chain")
+        self.desk.trouble.discard(_STUCK)
         if reckoning.change is not None:
             weights = apply_change(context.manifest, weights, reckoning.change)
         payload = codecs.encode_exactly(weights)

@@ -1,0 +1,103 @@
+"""Leaders and voters that cheat. A task's name says how seat 1 cheats, and its description how everyone votes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bgfl.chain.state import Ballot, Model, Outcome, Vote
+from bgfl.leader.leading import Leader
+from bgfl.leader.verification import merged
+from bgfl.leader.voting import Voter
+from bgfl.node.conduct import Conduct
+from bgfl.protocol import codecs
+from bgfl.protocol.cid import cid_from_hash
+from bgfl.protocol.messages import SignedStamp
+from bgfl.protocol.verdicts import Ruling, Verdict
+
+CHEAT = 1
+
+
+def changed(record, **fields):
+    return record.model_copy(update=fields)
+
+
+def nudged(tensors, by=1e-4):
+    return {name: tensor + np.float32(by) for name, tensor in tensors.items()}
+
+
+class CheatingLeader(Leader):
+    first_updates = None
+
+    @property
+    def fault(self):
+        return self.post.task.label.name if self.post.seat.number == CHEAT else None
+
+    def gather(self, turn, assignment, earlier):
+        updates = super().gather(turn, assignment, earlier)
+        if self.fault == "forges an update":
+            stamp = changed(updates[0].stamp.message, seat=updates[1].seat)
+            updates[1] = changed(updates[0], stamp=SignedStamp.by(self.post.chain.identity, stamp))
+        if self.fault in ("omits an update", "says that an appeal is void"):
+            return updates[:1]
+        if self.fault == "replays an old step":
+            self.first_updates = self.first_updates or updates
+            return self.first_updates
+        return updates
+
+    def reckon(self, turn):
+        result = super().reckon(turn)
+        record, (step,) = result.record, result.record.steps
+        if self.fault in ("poisons the model", "nudges the average"):
+            change = codecs.decode(self.post.context.manifest, result.change)
+            by = 3 if self.fault == "poisons the model" else 1e-4
+            return replace(result, change=codecs.encode_exactly(nudged(change, by)))
+        if self.fault == "invents losses":
+            step = changed(step, readings=tuple(tuple(2 * part + 1000 for part in each) for each in step.readings))
+        if self.fault == "invents a verdict":
+            ruling = Ruling(verdict=Verdict.HARMFUL, reason="so says the leader", weight=step.entries[1].ruling.weight)
+            step = changed(step, entries=(step.entries[0], changed(step.entries[1], ruling=ruling)))
+        if self.fault == "swaps an update":
+            first, second = step.entries
+            step = changed(step, entries=(first, changed(second, update=changed(second.update, cid=first.update.cid))))
+        if self.fault == "omits an update":
+            record = changed(record, void_appeals=())
+        if self.fault == "breaks the ledger":
+            record = changed(record, previous=self.post.task.specification)
+        return replace(result, record=changed(record, steps=(step,)))
+
+    def submit(self, turn, result):
+        if self.fault != "names a CID that nobody holds":
+            return super().submit(turn, result)
+        nothing = cid_from_hash(bytes([turn.number]) * 32)
+        return self.post.chain.submit(
+            self.post.task, turn, nothing, nothing, result.weight, result.record.judgements(turn)
+        )
+
+
+class CheatingVoter(Voter):
+    @property
+    def fault(self):
+        label = self.post.task.label
+        return label.description or (label.name if self.post.seat.number == CHEAT else None)
+
+    def _is_reserve(self, submission):
+        return False
+
+    def decide(self, submission):
+        context = self.post.context
+        if self.fault == "refuses everything":
+            return Vote(Ballot(Outcome.REFUSED), reason="no")
+        if self.post.task.label.name in ("refuses everything", "votes for a wrong model") and not self.fault:
+            # So that the cheat's vote is cast before the outcome is settled.
+            self.post.wait_for(lambda: CHEAT in submission.votes or CHEAT not in submission.committee)
+        if self.fault not in ("accepts everything", "votes for a wrong model", "inflates the score"):
+            return super().decide(submission)
+        if not submission.weight:
+            return Vote(Ballot(Outcome.ACCEPTED, context.task.versions[submission.head].model))
+        weights = merged(context, submission, codecs.decode(context.manifest, context.store.get(submission.change)))
+        weights = nudged(weights) if self.fault == "votes for a wrong model" else weights
+        score = context.score(weights) + 100_000 * (self.fault == "inflates the score")
+        return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), score)
+
+
+DISHONEST = Conduct(leader=CheatingLeader, voter=CheatingVoter)
