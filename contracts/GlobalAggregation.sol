@@ -107,7 +107,10 @@ contract GlobalAggregation is Groups {
     function expireVote(uint32 task, uint32 submission, Ballot calldata leading) external {
         Run storage run = runUnderVote(task, submission);
         require(block.timestamp >= run.queue.deadline, NotYetDue());
-        if (!run.queue.plenary) return widen(task, run);
+        if (!run.queue.plenary) {
+            unseatSilent(task, run);
+            return widen(task, run);
+        }
         uint16 top = run.votes.top();
         if (top <= run.votes.cast() / 2) return conclude(task, run, Outcome.Discarded, leading.model, 0);
         Tally storage tally = run.votes.tallyOf(keyOf(submission, leading));
@@ -142,6 +145,17 @@ contract GlobalAggregation is Groups {
         emit VoteOpened(task, submission, alpha, run.committee(), uint40(block.timestamp));
         // A leader that calls everyone else absent must not become its own judge.
         if (size == 0 || (size == 1 && counters.present > 2)) widen(task, run);
+    }
+
+    /// Nobody is left to complain of a dead group's leader, so it would otherwise hold up every later vote too.
+    function unseatSilent(uint32 task, Run storage run) private {
+        uint16[MAX_COMMITTEE] memory committee = run.committee();
+        for (uint256 i; i < run.queue.size; ++i) {
+            if ((run.votes.voted() >> i) & 1 != 0) continue;
+            uint16 id = run.seats[committee[i]].group;
+            if (run.groups[id].leader == committee[i] && !run.groups[id].isPending()) replaceLeader(task, run, id);
+            else lapse(task, run, committee[i]);
+        }
     }
 
     function widen(uint32 task, Run storage run) private {

@@ -169,7 +169,7 @@ abstract contract Groups is Runs {
         run.setStanding(seat, run.standing(seat).withAway(false));
     }
 
-    function replaceLeader(uint32 task, Run storage run, uint16 id) private {
+    function replaceLeader(uint32 task, Run storage run, uint16 id) internal {
         StoredGroup storage group = run.groups[id];
         setLive(run, group, false);
         emit Stalled(task, id, uint40(block.timestamp));

@@ -42,7 +42,7 @@ class Node:
         self._edge: EdgeServer | None = None
         self._seen_tasks = 0
         self._stopped = threading.Event()
-        self._chain_back_at = 0.0
+        self._chain_back_at = time.monotonic() + _OUTAGE_GRACE_SECONDS  # all may have been down with it
 
     def run(self) -> None:
         """Returns after `stop`. Raises if the node cannot start, or once its key is revoked."""

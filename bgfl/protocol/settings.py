@@ -45,7 +45,9 @@ class StepSettings(Record):
 
 
 class VoteSettings(Record):
-    deadline: int = Field(120, ge=1, le=_WEEK, description="Seconds for the committee, and then for everyone, to vote.")
+    deadline: int | None = Field(
+        None, ge=1, le=_WEEK, description="Seconds for the committee, then for all; by default it suits the model."
+    )
     fetch: float = Field(5, gt=0, description="Seconds to fetch from IPFS, beyond one for each MiB of the model.")
 
 

@@ -1,6 +1,7 @@
 """Everything about a task that can be settled, and found wrong, before anything is published."""
 
 import math
+import time
 from dataclasses import dataclass
 
 from bgfl.chain.state import Requirements, Rules
@@ -18,6 +19,7 @@ from bgfl.publisher.starting import Start, plan_blueprint, prepare_model
 from bgfl.split.network import Network
 
 _SIGNIFICANT_DECIMALS = 6
+_LEAST_VOTE_SECONDS, _UPDATES_IN_A_STEP, _SLOWER_MACHINE = 15, 12, 20
 _JUDGING_SECONDS = 60
 """What a leader gets for each step beyond the members' deadline."""
 
@@ -49,10 +51,17 @@ class Draft:
             patience=stop.patience,
             time_limit=stop.time_limit,
             turn_seconds=step.count * (step.deadline + _JUDGING_SECONDS),
-            vote_seconds=self.settings.vote.deadline,
+            vote_seconds=self.settings.vote.deadline or self._vote_seconds(),
             target=MAX_SCORE if stop.target is None else self.label.to_chain(stop.target),
             credit_rule=self.settings.credit_rule,
         )
+
+    def _vote_seconds(self) -> int:
+        """Enough to fetch and score a large group's updates, on a slow line and a much slower machine than this."""
+        began = time.monotonic()
+        self.start.learner.metrics(self.start.weights, self.validation)
+        per_update = _SLOWER_MACHINE * (time.monotonic() - began) + self.start.learner.manifest.moving_bytes / MIB
+        return math.ceil(_LEAST_VOTE_SECONDS + _UPDATES_IN_A_STEP * self.settings.step.count * per_update)
 
 
 def draft_task(settings: TaskSettings, validation: Source) -> Draft:

@@ -11,7 +11,10 @@ contract EndTest is Deployed {
 
     function discard(uint16 id) private {
         submit(id);
-        expireVote(Outcome.Accepted);
+        uint16[7] memory seats = committee();
+        for (uint8 i; i < 3; ++i) {
+            vote(seats[i], Outcome(i), 0);
+        }
         expireVote(Outcome.Accepted);
     }
 

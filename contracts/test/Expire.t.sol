@@ -48,6 +48,17 @@ contract ExpireTest is Deployed {
         same(progress().head, 1, "head");
     }
 
+    function test_aSilentCommitteeMemberLosesItsOfficeButNoCredit() public {
+        runTask(3, 2);
+        uint24 credit = seatAt(3).credit;
+        submit(1);
+        vote(1, Outcome.Accepted, 0);
+        expireVote(Outcome.Accepted);
+        require(poll().plenary && seatAt(3).away && seatAt(5).away && !seatAt(1).away);
+        require(groupAt(2).leader == 4 && !groupAt(2).live && groupAt(1).leader == 1);
+        same(seatAt(3).credit, credit, "credit");
+    }
+
     function test_aTieDiscards() public {
         runTask(2, 2);
         submit(1);

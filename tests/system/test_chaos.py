@@ -100,7 +100,9 @@ class Chaos:
     def cut(self, site):
         kubos, flag = self.trial.network.kubos, self.trial.folder / f"cut-{site}"
         flag.touch()
-        ends = [pair for other in kubos if other is not kubos[site] for pair in ((kubos[site], other), (other, kubos[site]))]
+        ends = [
+            pair for other in kubos if other is not kubos[site] for pair in ((kubos[site], other), (other, kubos[site]))
+        ]
         for command in ("peering/rm?arg={0.peer_id}", "disconnect?arg=/p2p/{0.peer_id}"):
             for near, far in ends:
                 urllib3.request("POST", f"{near.url}/api/v0/swarm/{command.format(far)}")

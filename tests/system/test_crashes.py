@@ -85,7 +85,11 @@ def test_deadlines_that_expire_in_an_outage_of_the_chain_cost_nobody_credit(tria
     trial.network.chain.start()
     trial.chain.reader.refresh()
     if submission := task.under_vote:
-        trial.wait(lambda: trial.chain.rpc.call("eth_getBlockByNumber", "pending", False)["timestamp"] > hex(submission.deadline))
+        trial.wait(
+            lambda: (
+                trial.chain.rpc.call("eth_getBlockByNumber", "pending", False)["timestamp"] > hex(submission.deadline)
+            )
+        )
     for node in trial.nodes:
         node.start()
     wait_for_versions(trial, 4)

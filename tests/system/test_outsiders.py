@@ -40,7 +40,9 @@ def test_an_endpoint_refuses_bad_messages_before_it_reads_their_bodies(trial, tm
         """The request promises a terabyte and sends none of it, so an answer shows that none was awaited."""
         parts = urlsplit(url)
         with socket.create_connection((parts.hostname, parts.port), timeout=60) as line:
-            head = f"POST {parts.path}/update HTTP/1.1\r\nHost: x\r\nContent-Length: {HUGE}\r\n{TICKET}: {header}\r\n\r\n"
+            head = (
+                f"POST {parts.path}/update HTTP/1.1\r\nHost: x\r\nContent-Length: {HUGE}\r\n{TICKET}: {header}\r\n\r\n"
+            )
             line.sendall(head.encode())
             return int(line.recv(4096).split()[1])
 
@@ -71,7 +73,9 @@ def test_only_the_selected_nodes_the_publisher_and_a_named_auditor_can_read_a_ta
     trial.launch(3, settings, site=lambda index: {"compute": 12 - 4 * index})
     task, kubo, outsider = trial.finish(), trial.members.kubo, trial.nodes[2].identity
 
-    sealed = task.sealed_keys | {a: bytes.fromhex(k) for a, k in fetch_specification(kubo, task.specification).keys.items()}
+    sealed = task.sealed_keys | {
+        a: bytes.fromhex(k) for a, k in fetch_specification(kubo, task.specification).keys.items()
+    }
     holders = [auditor, trial.chain.identity, trial.nodes[0].identity, trial.nodes[1].identity]
     assert [holder.open_key(sealed[holder.address]) for holder in holders] == [trial.key] * len(sealed)
     for key in sealed.values():
@@ -99,7 +103,7 @@ def test_a_node_keeps_its_data_from_other_publishers_and_runs_no_unapproved_code
     code.write_text(
         "import os, torch\n"
         f"open({str(mark)!r} + f'-{{os.getpid()}}', 'w').close()\n"
-        "def build_model():\n"
+        "def build_model(input_shape, outputs):\n"
         "    return torch.nn.Sequential(torch.nn.Linear(6, 8), torch.nn.BatchNorm1d(8), torch.nn.Linear(8, 3))\n"
     )
     closed = {"default": {"path": tmp_path / "private.csv", "publishers": [Identity().address]}}
