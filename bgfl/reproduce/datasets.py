@@ -8,6 +8,7 @@ import sys
 import urllib.request
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,7 @@ def dataset_folder(name: str) -> Path:
     return folder
 
 
+@cache
 def mnist() -> tuple[Array, Array, Array, Array]:
     """The training images and labels, then the test images and labels. An image is a row of 784 bytes."""
     folder = dataset_folder("mnist")

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from pydantic import Field
+
 from bgfl.chain.state import Consortium, Outcome, Task
 from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
@@ -26,6 +28,7 @@ class Bytes(Record):
     uplink: int
     wide_area: int
     site: int
+    channels: dict[Channel, int] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, traffic: Counter[Channel]) -> "Bytes":
@@ -33,6 +36,7 @@ class Bytes(Record):
             uplink=traffic["uplink"] + traffic["submission"],
             wide_area=traffic["uplink"] + traffic["downlink"] + traffic["replication"],
             site=traffic["site"],
+            channels=traffic,
         )
 
 
