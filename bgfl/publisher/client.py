@@ -122,12 +122,14 @@ class Client:
             raise InputError('a task needs validation rows: set validation = "FILE" in the task file')
         from bgfl.learning.sources import choose_data_settings, read_source
         from bgfl.publisher.drafting import draft_task
+        from bgfl.publisher.starting import model_code
 
-        source = read_source(validation, settings.data)
+        source = read_source(validation, settings.data, model_code(settings.model))
         data, notes = choose_data_settings(source, settings.data)
-        for text in notes:
+        draft = draft_task(settings.model_copy(update={"data": data}), source)
+        for text in (*notes, *draft.start.notes):
             note(text)
-        return draft_task(settings.model_copy(update={"data": data}), source)
+        return draft
 
     def open(self, draft: "Draft") -> int:
         """Puts the task on the chain, for nodes to join. Unless `start` follows, it fails."""

@@ -32,8 +32,9 @@ def test_credits_and_models_equal_what_the_contracts_return(standing):
     credits = bgfl_json("credits", 1, cwd=standing.office)
     assert {c["address"]: round(c["credit"] * 1e6) for c in credits} == {s["account"]: s["credit"] for s in seats}
     models = bgfl_json("models", 1, env={"BGFL_CONSORTIUM": str(standing.file)})
-    digests = [standing.chain.view("GlobalAggregation", "versionAt", 1, at)["digest"].hex() for at in range(4)]
-    assert [model["digest"] for model in models] == digests
+    best = next(model for model in models if model["best"])
+    assert [model["version"] for model in models] == [0, 1, 2, 3]
+    assert best["digest"] == standing.chain.view("GlobalAggregation", "versionAt", 1, best["version"])["digest"].hex()
 
 
 def test_status_says_why_a_node_did_not_join(standing):

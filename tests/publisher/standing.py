@@ -6,6 +6,7 @@ from bgfl import Client
 from bgfl.learning.sources import read_source
 from bgfl.protocol.keystore import save_identity
 from bgfl.protocol.learning_settings import DataSettings
+from bgfl.protocol.settings import read_task_file
 from bgfl.testbed.forking import warm_up
 from tests.harness import Trial, blobs
 
@@ -39,6 +40,9 @@ class Standing(Trial):
         self.network.connection.model_copy(update=site).save(self.file)
         data = read_source(folder / "all.csv", DataSettings(target="kind"))
         self.add_nodes(nodes, {"data.target": "kind", **options.pop("settings", {})}, data=data, **options)
+
+    def settings(self, changes):
+        return read_task_file(self.task_file).changed(changes)
 
     def client(self, **options):
         return Client(self.file, **options)

@@ -2,7 +2,6 @@ import pytest
 
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.protocol.identity import Identity
-from bgfl.protocol.settings import read_task_file
 from bgfl.publisher import seating
 from bgfl.publisher.finding import NoAccessError
 from tests.publisher.standing import Standing
@@ -15,13 +14,9 @@ def standing(tmp_path_factory):
     consortium.close()
 
 
-def settings(standing, changes):
-    return read_task_file(standing.task_file).changed(changes)
-
-
 def test_reputation_from_one_task_counts_toward_r_in_the_next(standing):
     client = standing.client()
-    demanding = settings(standing, {"selection.reputation": 0.51})
+    demanding = standing.settings({"selection.reputation": 0.51})
     refused = client.status(client.publish(demanding))
     assert refused.state == "failed" and ["reputation" in node.reason for node in refused.left_out] == [True] * 4
     client.wait(client.publish(standing.task_file))
@@ -30,7 +25,7 @@ def test_reputation_from_one_task_counts_toward_r_in_the_next(standing):
 
 def test_only_the_publisher_cancels_and_only_key_holders_export(standing, tmp_path):
     client, stranger = standing.client(), standing.client(key=Identity())
-    number = client.publish(settings(standing, {"stop.rounds": 100_000}))
+    number = client.publish(standing.settings({"stop.rounds": 100_000}))
     running = client.status(number)
     assert running.state == "running" and running.versions >= 1 and running.waiting
     with pytest.raises(NoAccessError, match="only its publisher"):
@@ -46,7 +41,7 @@ def test_only_the_publisher_cancels_and_only_key_holders_export(standing, tmp_pa
 
 def test_grouping_that_stopped_between_two_batches_is_completed(standing, monkeypatch):
     client = standing.client()
-    number = client.open(client.draft(settings(standing, {"groups.count": 2})))
+    number = client.open(client.draft(standing.settings({"groups.count": 2})))
     form_groups = type(standing.chain).form_groups
 
     def first_batch_only(chain, *arguments, last):
@@ -68,7 +63,7 @@ def test_grouping_that_stopped_between_two_batches_is_completed(standing, monkey
 @pytest.mark.parametrize("groups", [1, 4], ids=["one group", "lone members, whose update is their group's change"])
 def test_pruning_leaves_all_that_versions_and_a_running_task_need(standing, groups):
     client = standing.client()
-    number = client.publish(settings(standing, {"groups.count": groups, "stop.rounds": 100_000, "step.count": 1}))
+    number = client.publish(standing.settings({"groups.count": groups, "stop.rounds": 100_000, "step.count": 1}))
     standing.task = task = standing.chain.reader.refresh().task(number)
     standing.key = client.store(task).key
     standing.wait(lambda: task.head.number > 10)
