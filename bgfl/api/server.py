@@ -9,7 +9,7 @@ from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from bgfl.api import acting, reading, watching
@@ -17,6 +17,7 @@ from bgfl.api.answers import Answers
 from bgfl.api.desk import MAX_UPLOAD_BYTES, PublishingDesk
 from bgfl.api.guards import HostGuard
 from bgfl.api.index import Index
+from bgfl.api.page import dashboard_page
 from bgfl.api.service import Service
 from bgfl.chain.abi import RevertError
 from bgfl.chain.state import UnknownTaskError
@@ -84,6 +85,12 @@ def _app(service: Service, names: Collection[str]) -> FastAPI:
     app.state.service = service
     for routes in (reading, acting, watching):
         app.include_router(routes.router, prefix="/v1")
+    page = dashboard_page()
+
+    @app.get("/", include_in_schema=False)
+    async def dashboard() -> HTMLResponse:
+        return HTMLResponse(page)
+
     app.add_exception_handler(BgflError, _problem)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD_BYTES)
     app.add_middleware(HostGuard, names=names)
