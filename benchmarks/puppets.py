@@ -1,0 +1,74 @@
+"""A task on a real chain whose nodes train nothing: this process sends their submissions and votes."""
+
+import hashlib
+import random
+from pathlib import Path
+
+import numpy as np
+
+from bgfl import Client
+from bgfl.chain.client import Admission, Chain
+from bgfl.chain.state import Ballot, Model, Outcome, Role, Vote
+from bgfl.learning.sources import choose_data_settings, source_from_arrays
+from bgfl.protocol.cid import cid_from_hash
+from bgfl.protocol.grouping import Claim
+from bgfl.protocol.identity import Identity
+from bgfl.protocol.ledger import Judgement, LedgerRecord
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.verdicts import Verdict
+from bgfl.publisher.drafting import draft_task
+from bgfl.testbed.layout import lay_out
+from bgfl.testbed.network import Network
+
+
+class Puppets:
+    """The models and scores are made up, and every submission names the same empty record."""
+
+    def __init__(self, folder: Path, names: list[str]) -> None:
+        admin, self.publisher = Identity(), Identity()
+        self.network = Network(folder, admin)
+        self.network.start()
+        self.connection = self.network.connection.model_copy(update={"ipfs": self.network.kubos[0].url})
+        self.client = Client(self.connection, key=self.publisher)
+        self._nodes = {chain.identity.address: chain for chain in (Chain(self.connection, Identity()) for _ in names)}
+        self._random = random.Random(0)
+        members = [(self.publisher, Role.PUBLISHER, "publisher")]
+        members += [(chain.identity, Role.NODE, name) for chain, name in zip(self._nodes.values(), names, strict=True)]
+        Chain(self.connection, admin).admit([Admission(k.address, role, k.encryption_key, n) for k, role, n in members])
+        for chain in self._nodes.values():
+            chain.announce("http://127.0.0.1:0")
+
+    def start_task(self, groups: int, **changes: object) -> int:
+        rows = source_from_arrays(np.arange(80.0).reshape(40, 2), np.arange(40) % 2)
+        settings = TaskSettings().changed({"groups.count": groups, "stop.rounds": 100_000, **changes})
+        settings = settings.model_copy(update={"data": choose_data_settings(rows, settings.data)[0]})
+        number = self.client.open(draft_task(settings, rows))
+        for chain, spot in zip(self._nodes.values(), lay_out(len(self._nodes), groups, 0), strict=True):
+            chain.join(number, Claim(500, 10_000, 1, *(round(1000 * kilometres) for kilometres in spot.position)))
+        self.client.group(number)
+        self.task = self.client.reader.refresh().task(number)
+        record = LedgerRecord(scope=self.connection.scope(number), group=0, turn=0, previous=None, steps=())
+        self._record = self.client.store(self.task).put_record(record)
+        return number
+
+    def submit(self, choice: Outcome = Outcome.ACCEPTED, reason: str = "") -> None:
+        """The next group submits, and a bare majority votes for `choice`. One seat in five is mostly harmful."""
+        task, draw = self.task, self._random.random
+        turn = task.groups[len(task.submissions) % len(task.groups) + 1].turn
+        harms = {seat: draw() < (0.1 if seat % 5 else 0.8) for seat in sorted(turn.members)}
+        verdicts = [Judgement(seat, Verdict.HARMFUL if bad else Verdict.HELPFUL, 0, 0) for seat, bad in harms.items()]
+        self._at(turn.leader).submit(task, turn, self._record, self._record, 2**90, verdicts)
+        self.client.reader.refresh()
+        submission = task.under_vote
+        digest = hashlib.sha256(str(submission.number).encode())
+        ballot = Ballot(choice, Model(cid_from_hash(digest.digest()), digest.hexdigest()))
+        score = task.label.to_chain(0.95 - 0.8 / submission.number**0.5 + 0.01 * draw())
+        for seat in submission.committee[: len(submission.committee) // 2 + 1]:
+            self._at(seat).vote(task, submission.number, seat, Vote(ballot, score, reason))
+        self.client.reader.refresh()
+
+    def close(self) -> None:
+        self.network.stop()
+
+    def _at(self, seat: int) -> Chain:
+        return self._nodes[self.task.seats[seat].account]

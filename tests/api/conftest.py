@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+
+from bgfl.testbed.attacks import ATTACKS
+from tests.api.serving import Served
+from tests.publisher.standing import Standing
+
+
+@pytest.fixture(scope="package")
+def standing(tmp_path_factory):
+    """Six nodes, of which the second sends noise, and a seventh with no dataset. Task 1 has finished."""
+    conducts = [None, ATTACKS["noise"], *[None] * 5]
+    options = {"settings": {"groups.count": 2}, "site": lambda at: {"datasets": {}} if at == 6 else {}}
+    consortium = Standing(tmp_path_factory.mktemp("office"), conducts, **options)
+    try:
+        client = consortium.client()
+        client.wait(client.publish(consortium.settings({"groups.count": 2, "stop.rounds": 5})))
+        yield consortium
+    finally:
+        consortium.close()
+
+
+@pytest.fixture(scope="package")
+def api(standing):
+    with Served(standing.client()) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("there is no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if the page throws, or if it logs an error that the test has not taken from `page.errors`."""
+    page = browser.new_page()
+    page.errors = []
+    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+    page.on("pageerror", lambda error: page.errors.append(error.stack))
+    yield page
+    page.context.close()
+    assert not page.errors
