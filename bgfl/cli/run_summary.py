@@ -5,6 +5,7 @@ import shlex
 
 from bgfl.cli.baselines import show_baselines
 from bgfl.cli.output import say, say_table, size
+from bgfl.testbed.run_folder import REPORT
 from bgfl.testbed.summary import RunSummary
 
 _VERSIONS_SHOWN = 10
@@ -29,6 +30,7 @@ def show_summary(summary: RunSummary) -> None:
         say(f"         {size(summary.bytes.site)} between devices within sites")
     say(f"CID      {summary.model_cid}")
     say(f"Saved    {folder}{os.sep}")
+    say(f"Report   {folder}{os.sep}{REPORT}")
     say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")
 
 

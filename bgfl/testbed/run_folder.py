@@ -23,9 +23,10 @@ from bgfl.testbed.network import CONNECTION, Network
 
 TASK = 1
 """A run's chain holds one task."""
+REPORT = "report.html"
 _KEY, _UNFINISHED, _LOCK = "task.key", ".unfinished", ".lock"
 _FOLDERS = ("chain", "ipfs", "logs", "nodes")
-_FILES = (CONNECTION, _KEY, "report.html")
+_FILES = (CONNECTION, _KEY, REPORT)
 _RESULTS = ("model.safetensors", "model.json", "MODEL_CARD.md", "preprocessing.json", "exported_model.py")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from bgfl.api.report import RunFacts, write_report
 from bgfl.chain.state import Outcome, State, Task
 from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.learning.preprocessing import encode
@@ -18,6 +19,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import NODES_PER_GROUP
 from bgfl.protocol.identity import Identity
 from bgfl.protocol.task import code_digest
+from bgfl.publisher.client import Client
 from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.publisher.exporting import export_version
 from bgfl.publisher.publishing import publish
@@ -29,7 +31,7 @@ from bgfl.testbed.devices import Devices, Fleet
 from bgfl.testbed.dividing import Division
 from bgfl.testbed.layout import lay_out
 from bgfl.testbed.network import Network
-from bgfl.testbed.run_folder import RunFolder
+from bgfl.testbed.run_folder import REPORT, RunFolder
 from bgfl.testbed.summary import Bytes, Gas, Point, RunSummary, Seconds, node_results, updates_judged
 from bgfl.testbed.traffic import total_traffic
 
@@ -103,7 +105,9 @@ class _Run:
         self._training_ended = time.monotonic()
         members.stop()
         test = self._save_model(task, members, key) if task.state == State.FINISHED else {}
-        return self._summary(task, members, test, chain.gas_used(first_block, chain.reader.block))
+        gas = chain.gas_used(first_block, chain.reader.block)
+        self._write_report(task, members, test, gas)
+        return self._summary(task, members, test, gas)
 
     def with_baselines(self, summary: RunSummary) -> RunSummary:
         shares = zip(self._names, self._scenario.division.shares, strict=True)
@@ -161,9 +165,18 @@ class _Run:
         self._folder.mark_finished()
         return test
 
+    def _attackers(self, members: Members) -> dict[str, str]:
+        return {members.nodes[index].address: kind for index, kind in sorted(self._attacks.items())}
+
+    def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> None:
+        client = Client(members.publisher.connection, key=members.publisher.identity, ipfs=members.kubo.url)
+        sent = dict(Bytes.of(total_traffic(node.traffic for node in members.nodes)))
+        facts = RunFacts(task=task.number, gas=gas, wire_bytes=sent, test=test, attackers=self._attackers(members))
+        write_report(self._folder.path / REPORT, client, facts)
+
     def _summary(self, task: Task, members: Members, test: dict[str, float], gas: int) -> RunSummary:
         consortium, best = members.publisher.reader.state, task.best if task.state == State.FINISHED else None
-        attacks = {members.nodes[index].address: kind for index, kind in sorted(self._attacks.items())}
+        attacks = self._attackers(members)
         nodes, updates = node_results(consortium, task, attacks), updates_judged(task, self._draft.settings.step.count)
         rounds = task.counted / max(1, len(task.groups))
         return RunSummary(
