@@ -43,6 +43,8 @@ class Replay:
     def _check_start(self) -> None:
         if self._context.settings.credit_rule != self._task.rules.credit_rule:
             raise ProtocolError("the specification and the chain name different credit rules")
+        if self._context.settings.privacy.guarantee != self._task.label.privacy:
+            raise ProtocolError("the specification and the chain promise different privacy")
         self._context.score(self._context.model(0))
 
     def _check_accepted(self, submission: Submission) -> None:

@@ -28,6 +28,8 @@ def show_summary(summary: RunSummary) -> None:
     say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent")
     if summary.bytes.site:
         say(f"         {size(summary.bytes.site)} between devices within sites")
+    if summary.privacy:
+        say(f"Privacy  {summary.privacy} at most, for each site")
     say(f"CID      {summary.model_cid}")
     say(f"Saved    {folder}{os.sep}")
     say(f"Report   {folder}{os.sep}{REPORT}")

@@ -40,6 +40,7 @@ class Desk:
         self._post, self._settings = post, post.context.settings.step
         self._assignment: Assignment | None = None
         self._inbox: dict[int, Update] = {}
+        self._answered: set[int] = set()
         self._heard: dict[int, float] = {}
         self._counters: dict[int, int] = {}
 
@@ -94,7 +95,7 @@ class Desk:
         post, place = self._post, assignment.work.message.place
         began, quorum_at = time.monotonic(), math.inf
         with post.changed:
-            self._assignment = assignment
+            self._assignment, self._answered = assignment, set()
             post.changed.notify_all()
             try:
                 for seat, member in turn.members.items():
@@ -109,11 +110,13 @@ class Desk:
                     # With nobody in reach, a pause keeps the leader from filling the chain with empty turns.
                     is_complete = not awaited and (bool(updates) or now >= began + self._settings.silence)
                     if is_complete or now >= min(quorum_at + grace, began + self._settings.deadline):
+                        self._answered = {each.seat for each in updates if each.stamp.message.place == place}
                         self._inbox = {}
                         return updates
                     post.changed.wait(_RECHECK_SECONDS)
             finally:
-                self._assignment = None
+                # An asynchronous step may close at once, so its work stays on offer while its result is voted on.
+                self._assignment = assignment if self._settings.is_asynchronous else None
         raise NotLeaderError("the turn ended before its step did")
 
     def stand_down(self) -> None:
@@ -145,7 +148,11 @@ class Desk:
         assignment, turn, sent = self._assignment, self._post.turn, self._inbox.get(seat)
         if assignment is None or turn is None or seat not in turn.members or not self._post.trains_in(turn, seat):
             return None
-        return None if sent and sent.stamp.message.place == assignment.work.message.place else assignment
+        place = assignment.work.message.place
+        # In an asynchronous group, a second update would take the place of one that is yet to be judged.
+        is_waiting = sent and self._settings.is_asynchronous and turn.takes(sent.stamp.message, place.step)
+        is_answered = seat in self._answered or is_waiting or (sent and sent.stamp.message.place == place)
+        return None if is_answered or (place.group, place.turn) != (turn.group, turn.number) else assignment
 
     def _leads(self, seat: int) -> bool:
         return self._post.leads and self._post.task.seats[seat].group == self._post.seat.group

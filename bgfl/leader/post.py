@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Group, Seat, Task
+from bgfl.leader.attendance import Attendance
 from bgfl.leader.context import TaskContext
 from bgfl.protocol.turn import Turn
 
@@ -45,6 +47,8 @@ class Post:
         return (turn := self.turn) is not None and turn.leader == self.seat.number
 
     def trains_in(self, turn: Turn, seat: int) -> bool:
+        if self.context.settings.imdus.reliability and not self._attendance.is_asked(turn, seat):
+            return False
         return seat != turn.leader or self.context.settings.leader_trains or len(turn.members) == 1
 
     def wait_for(self, find: Callable[[], T | None], timeout: float | None = None) -> T | None:
@@ -52,3 +56,7 @@ class Post:
         with self.changed:
             self.changed.wait_for(lambda: not self.is_active or find(), timeout)
             return find() if self.is_active else None
+
+    @cached_property
+    def _attendance(self) -> Attendance:
+        return Attendance(self.task, self.changed)

@@ -1,25 +1,26 @@
 """From a turn's updates to the group's result. A leader reckons it once; voters and auditors reckon it again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from bgfl.leader.context import TaskContext
 from bgfl.leader.probes import Prober, agrees
-from bgfl.protocol import codecs
+from bgfl.protocol import claims, codecs
 from bgfl.protocol.envelope import Payload
 from bgfl.protocol.errors import BgflError, ProtocolError
 from bgfl.protocol.judging import judge
 from bgfl.protocol.ledger import Entry, Step, Update
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import ONE, apply_change
-from bgfl.protocol.screening import Probe, Reading, screen
-from bgfl.protocol.strategies import combine
+from bgfl.protocol.screening import Measure, Probe, Reading, screen
+from bgfl.protocol.strategies import Load, combine
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
+from bgfl.protocol.verdicts import Ruling
+from bgfl.protocol.weighting import fedasync, full_weights, share_of
 
 _UPDATE_CACHE_BYTES = 256 * MIB
 _DOUBT_BAND = 4
-_MARK_TOLERANCE = 2
 
 
 class FaultError(BgflError):
@@ -46,26 +47,27 @@ class Reckoning:
             model = apply_change(
                 context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight)
             )
-        readings = _Readings(
-            context.prober(base, model, load, turn.others_weight), recorded.readings if recorded else None, self.doubts
-        )
-        rulings = judge(context.settings, context.manifest, turn, updates, self._authors, load, readings.take)
+        marks = self._marks(updates, model, load, recorded)
+        prober = context.prober(base, model, load, turn.others_weight + self._unheard_weight(updates))
+        readings = _Readings(prober, recorded.readings if recorded else None, self.doubts)
+        rulings = self._rulings(updates, load, marks, readings.take)
         entries = tuple(
-            Entry(update=update, ruling=rulings[update.seat], mark=self._mark(model, load, update.seat))
-            for update in updates
+            Entry(update=update, ruling=rulings[update.seat], mark=marks[update.seat]) for update in updates
         )
         step = Step(head=head, entries=entries, readings=readings.finish())
         if recorded:
             _compare(recorded, step)
         if step.weights:
-            draw = f"{context.settings.seed}/{turn.group}/{turn.number}/{self._steps}"
-            change = combine(context.settings.strategy, context.manifest, step.weights, load, draw)
+            change = self._combined(step, base, load)
             self.change = change if self.change is None else apply_change(context.manifest, self.change, change)
             self.weight = max(self.weight, sum(step.weights.values()))
         self._steps += 1
         return step
 
     def encoded_change(self) -> Payload | None:
+        """Nothing is carried from one turn to the next, so whoever checks it reaches the same bytes."""
+        if self.change is not None and self._context.settings.packs:
+            return codecs.encode_packed(self._context.manifest, self.change)
         return None if self.change is None else codecs.encode_exactly(self.change)
 
     def screen_whole(
@@ -90,7 +92,7 @@ class Reckoning:
             if entry.ruling.weight
         }
 
-    def _loader(self, updates: Sequence[Update], own: bool) -> Callable[[int], Tensors]:
+    def _loader(self, updates: Sequence[Update], own: bool) -> Load:
         """IPFS is the spool: only as many updates as fit a fixed budget are in memory at once."""
         by_seat, store = {update.seat: update for update in updates}, self._context.store
 
@@ -104,13 +106,57 @@ class Reckoning:
 
         return load
 
-    def _mark(self, model: Tensors, load: Callable[[int], Tensors], seat: int) -> int:
-        if self._context.settings.credit_rule != "sigmoid":
+    def _rulings(
+        self, updates: Sequence[Update], load: Load, marks: dict[int, int], measure: Measure
+    ) -> dict[int, Ruling]:
+        settings = self._context.settings
+        checked = claims.refusing_false_claims(load, updates, marks) if settings.imdus.claims else load
+        rulings = judge(settings, self._context.manifest, self._turn, updates, self._authors, checked, measure)
+        return claims.counting_errors(rulings, marks) if settings.imdus.claims else rulings
+
+    def _combined(self, step: Step, base: Tensors, load: Load) -> Tensors:
+        context, turn, settings = self._context, self._turn, self._context.settings
+        if settings.weighting == "fedasync":
+            kept = {entry.update.seat: entry.update for entry in step.entries if entry.ruling.weight}
+            lags = {seat: turn.base - update.stamp.message.place.base for seat, update in kept.items()}
+            return fedasync(context.manifest, base, lags, lambda seat: self._on_own_base(kept[seat], load))
+        draw = f"{settings.seed}/{turn.group}/{turn.number}/{self._steps}"
+        change = combine(settings.strategy, context.manifest, step.weights, load, draw)
+        if settings.weighting == "double":
+            whole = sum(full_weights(settings, turn).values())
+            return share_of(context.manifest, base, change, sum(step.weights.values()), whole)
+        return change
+
+    def _unheard_weight(self, updates: Sequence[Update]) -> int:
+        """Under double weighting, members who sent nothing still hold their share."""
+        settings, heard = self._context.settings, {update.seat for update in updates}
+        if settings.weighting != "double":
             return 0
+        return sum(weight for seat, weight in full_weights(settings, self._turn).items() if seat not in heard)
+
+    def _marks(self, updates: Sequence[Update], model: Tensors, load: Load, recorded: Step | None) -> dict[int, int]:
+        """Each update's accuracy. Given a record, they are the recorded ones, so that weights replay exactly."""
+        marks = {update.seat: self._mark(update, model, load) for update in updates}
+        for entry in recorded.entries if recorded else ():
+            if abs(entry.mark - marks[entry.update.seat]) > claims.MARK_TOLERANCE:
+                raise FaultError(f"the recorded accuracy of seat {entry.update.seat} is not what its update gives")
+            marks[entry.update.seat] = entry.mark
+        return marks
+
+    def _mark(self, update: Update, model: Tensors, load: Load) -> int:
+        context = self._context
         try:
-            return self._context.mark(apply_change(self._context.manifest, model, load(seat)))
+            if context.settings.imdus.claims:
+                return context.mark(self._on_own_base(update, load))
+            if context.settings.credit_rule == "sigmoid":
+                return context.mark(apply_change(context.manifest, model, load(update.seat)))
         except ProtocolError:
-            return 0
+            pass  # the update is malformed, as its ruling will say
+        return 0
+
+    def _on_own_base(self, update: Update, load: Load) -> Tensors:
+        base = self._context.model(update.stamp.message.place.base)
+        return apply_change(self._context.manifest, base, load(update.seat))
 
 
 def fetch_update(context: TaskContext, update: Update, own: bool = False) -> Payload:
@@ -161,5 +207,3 @@ def _compare(recorded: Step, reckoned: Step) -> None:
                 f"seat {ours.update.seat} is recorded as {theirs.ruling.verdict.name.lower()} with weight "
                 f"{theirs.ruling.weight}, but is {ours.ruling.verdict.name.lower()} with weight {ours.ruling.weight}"
             )
-        if abs(theirs.mark - ours.mark) > _MARK_TOLERANCE:
-            raise FaultError(f"the recorded accuracy of seat {ours.update.seat} is not what its update gives")

@@ -12,6 +12,7 @@ from bgfl.protocol.ledger import LedgerRecord
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
+from bgfl.protocol.weighting import with_momentum
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,11 @@ def verify(context: TaskContext, submission: Submission, *, full: bool) -> Verif
 
 
 def merged(context: TaskContext, submission: Submission, change: Tensors) -> Tensors:
-    """The next version: head + α·(group − base)."""
-    weights = apply_change(context.manifest, context.model(submission.head), change, submission.alpha)
+    """The next version: head + α·(group − base), and any momentum."""
+    head, momentum = context.model(submission.head), context.settings.momentum
+    weights = apply_change(context.manifest, head, change, submission.alpha)
+    if momentum and submission.head:
+        weights = with_momentum(context.manifest, weights, head, context.model(submission.head - 1), momentum)
     try:
         context.manifest.check(weights)
     except ProtocolError as error:

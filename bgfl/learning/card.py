@@ -5,9 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
+from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.schema import Blueprint, Column
 
+_PRIVATE = (
+    "Trained with DP-SGD: {} at most, for each example of each site. This does not cover the validation rows, the "
+    "sites' row counts, or weights that the task started from."
+)
+_NOT_PRIVATE = "Trained without differential privacy, so the weights may reveal rows that they were trained on."
 _BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
 
 
@@ -33,6 +39,7 @@ class Provenance(Record):
     validation: dict[str, float] = Field(default_factory=dict)
     test: dict[str, float] = Field(default_factory=dict)
     contributors: tuple[Contributor, ...] = ()
+    privacy: Guarantee | None = None
 
 
 def model_card(blueprint: Blueprint, origin: Provenance) -> str:
@@ -64,6 +71,8 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         "## Inputs",
         _table(("Column", "Treatment"), inputs) if inputs else f"An array `x` of examples shaped {schema.input_shape}.",
         "`preprocessing.json` describes each input exactly, and `model.json` also holds the training settings.",
+        "## Privacy",
+        _PRIVATE.format(origin.privacy) if origin.privacy else _NOT_PRIVATE,
         "## Contributors",
         _table(("Node", "Rows", "Credit"), contributors),
         "## On the chain",

@@ -88,7 +88,7 @@ class Learner:
         return self._module.eval()
 
     def _build(self) -> tuple[torch.nn.Module, dict[str, Callable[..., Any]]]:
-        with _seeded(self._seed):
+        with seeded(self._seed):
             functions = run_model_file(self._code)
             if "build_model" in functions:
                 return own_network(functions["build_model"], self._schema).eval(), functions
@@ -100,7 +100,7 @@ class Learner:
         return blamed(f"{action} on float32 examples of shape {self._schema.input_shape}")
 
     def _own_gradients(self, x: Tensor, y: Tensor, seed: int) -> list[Tensor]:
-        with _seeded(seed):
+        with seeded(seed):
             return self._passes.gradients(x, y)
 
     def _losses(self, outputs: Tensor, y: Array) -> Array:
@@ -131,7 +131,7 @@ class Learner:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Initialisers and dropout draw from PyTorch's one global generator, so threads take turns with it."""
     with _GLOBAL_RANDOM, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed % 2**63)

@@ -12,15 +12,18 @@ from typing import TypeVar
 from bgfl.chain.abi import RevertError
 from bgfl.leader.desk import Assignment, NotLeaderError
 from bgfl.leader.post import Post
+from bgfl.node.compression import Compressor
 from bgfl.node.folder import TaskFolder
 from bgfl.node.links import Link, hold_seconds
+from bgfl.node.mobility import Roamer
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Codec, Payload, seal, unseal
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
-from bgfl.protocol.merging import no_change
+from bgfl.protocol.merging import apply_change, no_change
 from bgfl.protocol.messages import Place, SignedStamp, Stamp, Work
+from bgfl.protocol.mixing import MAX_MARK
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 
@@ -40,10 +43,13 @@ class Outgoing:
 class Member:
     def __init__(self, post: Post, trainer: Trainer, link_to: Callable[[int], Link], folder: TaskFolder) -> None:
         self.post, self._trainer, self._link_to, self._folder = post, trainer, link_to, folder
+        self._compressor = Compressor(post.context.settings, post.context.manifest, folder)
+        self._roamer = Roamer(post)
         self._latest = self._recover()
         self._latest_base = ""
         self._is_delivered = self._latest is None
         self._is_saved = not self._is_delivered
+        self._delivered_to = 0
         self._unjudged_since: tuple[int, Place] | None = None
         self._contact = 0, time.monotonic()
 
@@ -51,7 +57,7 @@ class Member:
         """One exchange with the leader, and the training that it calls for."""
         if not self.post.wait_for(lambda: (turn := self.post.turn) and turn.leader):
             return
-        if self._latest and not self._is_delivered:
+        if self._latest and (not self._is_delivered or self._is_stranded(self._latest)):
             self._deliver(self._latest)
         elif assignment := self._with_leader(self._fetch_work):
             self._latest, self._is_delivered = self._answer(*assignment), False
@@ -90,17 +96,35 @@ class Member:
                 self._with_leader(lambda link: link.ping())
         payload, self._latest_base = training.result(), work.digest
         scope, seat = post.context.scope, post.seat.number
-        stamp = Stamp(scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest)
+        error = self._claimed_error(payload, base, work.place) if post.context.settings.imdus.claims else None
+        stamp = Stamp(scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest, error=error)
         return Outgoing(SignedStamp.by(post.chain.identity, stamp), seal(payload, post.context.store.key))
 
     def _train(self, base: Tensors, place: Place, result: "Future[Payload]") -> None:
         try:
-            change = self._trainer.train(base, place)
+            payload = self._compressor.encode(base, self._trainer.train(base, place))
         except Exception:
             # An empty update keeps the group from waiting for this node.
             log.exception("task %d: training failed", self.post.task.number)
-            change = no_change(self.post.context.manifest, base)
-        result.set_result(codecs.encode_exactly(change))
+            payload = codecs.encode_exactly(no_change(self.post.context.manifest, base))
+        result.set_result(payload)
+
+    def _claimed_error(self, payload: Payload, base: Tensors, place: Place) -> int | None:
+        """Of the update as others will decode it. One that they cannot decode has none."""
+        context = self.post.context
+        try:
+            change = codecs.decode(context.manifest, payload)
+        except ProtocolError:
+            return None
+        version = context.model(place.base) if place.step else base
+        return MAX_MARK - context.mark(apply_change(context.manifest, version, change))
+
+    def _is_stranded(self, outgoing: Outgoing) -> bool:
+        """A late update may reach a leader between turns, and the next turn may have another."""
+        post, turn, step = self.post, self.post.turn, self.post.context.settings.step
+        if turn is None or turn.leader == self._delivered_to:
+            return False
+        return (post.seat.away or step.is_asynchronous) and turn.takes(outgoing.stamp.message, step.count)
 
     def _deliver(self, outgoing: Outgoing) -> None:
         def send(link: Link) -> bool:
@@ -110,7 +134,7 @@ class Member:
                 log.info("task %d: the leader refused an update: %s", self.post.task.number, error)
             return True
 
-        self._is_delivered = bool(self._with_leader(send))
+        self._is_delivered, self._delivered_to = bool(self._with_leader(send)), self._contact[0]
         if self._is_delivered and (turn := self.post.turn):
             self._unjudged_since = self._unjudged_since or (turn.number, outgoing.stamp.message.place)
         if self._is_delivered and self._is_saved:
@@ -140,6 +164,7 @@ class Member:
             self._note_silence(turn)
             return None
         self._contact = turn.leader, time.monotonic()
+        self._roamer.forget_silence()
         return answer
 
     def _note_silence(self, turn: Turn) -> None:
@@ -148,7 +173,9 @@ class Member:
             post.chain.reader.refresh()
         except UnavailableError:
             self._contact = 0, 0.0  # the fault may be on this side, or the chain's
+            self._roamer.forget_silence()
             raise
+        self._roamer.note_silence()
         group, silent_for = post.group, time.monotonic() - self._contact[1]
         if group is None or group.turn is not turn or not post.is_active:
             return

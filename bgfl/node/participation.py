@@ -19,6 +19,8 @@ from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import CannotJoinError, check_code, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
+from bgfl.node.mobility import settle
+from bgfl.node.privacy import BudgetedTrainer, check_budget, check_terms, ledger_of
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.task import Specification
@@ -94,8 +96,10 @@ class Participation:
         except ProtocolError as error:
             raise CannotJoinError("it cannot read the task's specification", error) from None
         check_code(self._site, task, specification)
+        check_terms(self._site, task, specification)
         rows = load_rows(path, specification) if path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
+            check_budget(self._site, task, self._scope, specification, len(rows))
             try:
                 self._chain.join(task.number, self._conduct.claim(make_claim(self._site, self._chain, rows)))
             except RevertError as error:
@@ -118,6 +122,7 @@ class Participation:
         store = TaskStore(self._kubo, key, specification, conduct.meter)
         seat = task.seats[task.seat_of[self._address]]
         post = Post(chain, TaskContext(task, self._scope, store), seat, self._closed)
+        settle(post, self._folder, self._site.position)
         desk = Desk(post)
         leader = conduct.leader(post, desk)
         link_at = lru_cache(maxsize=2)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))
@@ -127,6 +132,9 @@ class Participation:
             return OwnLink(post, desk) if leading == seat.number else link_at(endpoint)
 
         trainer = conduct.trainer(post, rows) if isinstance(rows, Rows) else CrewTrainer(post, rows)
+        if specification.settings.privacy.guarantee:
+            ledger = ledger_of(self._site, task.label.dataset)
+            trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, len(rows))
         roles = {
             "member": conduct.member(post, trainer, link_to, self._folder).serve,
             "leader": leader.serve,

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.trust import CodeTrust, is_listed
 from bgfl.split.config import EdgeConfig
@@ -13,6 +14,9 @@ from bgfl.split.config import EdgeConfig
 class Dataset(Record):
     path: Path | None = Field(None, description="Left out if the site's devices hold the rows.")
     publishers: tuple[str, ...] = Field(description='The addresses whose tasks may train on it, or "*" for all.')
+    budget: Guarantee | None = Field(
+        default=None, description="The privacy that all tasks together may cost it. Only private tasks are then joined."
+    )
 
     def allows(self, publisher: str) -> bool:
         return "*" in self.publishers or is_listed(publisher, self.publishers)

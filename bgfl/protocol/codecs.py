@@ -1,7 +1,10 @@
 """Encoding a change for the wire."""
 
+import numpy as np
+
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.packing import pack, unpack
 from bgfl.protocol.tensors import Manifest, Tensors, dump_tensors, load_tensors
 
 
@@ -9,11 +12,18 @@ def encode_exactly(tensors: Tensors) -> Payload:
     return Payload.of(Codec.TENSORS, dump_tensors(tensors))
 
 
+def encode_packed(manifest: Manifest, change: Tensors) -> Payload:
+    """In 8 bits and without zeros. What is not finite cannot be rounded, and goes as it is, to be refused by name."""
+    if not all(np.isfinite(tensor).all() for tensor in change.values()):
+        return encode_exactly(change)
+    return Payload.of(Codec.PACKED, pack(manifest, change))
+
+
 def decode(manifest: Manifest, payload: Payload) -> Tensors:
     """A model's moving tensors, or a change to them. Anything that does not fit the manifest is refused by name."""
-    if payload.codec != Codec.TENSORS:
-        raise ProtocolError(f"expected tensors, not {payload.codec.name}")
-    tensors = load_tensors(payload.data)
+    if payload.codec == Codec.JSON:
+        raise ProtocolError("expected tensors, not JSON")
+    tensors = unpack(manifest, payload.data) if payload.codec == Codec.PACKED else load_tensors(payload.data)
     manifest.check(tensors)
     return tensors
 

@@ -26,6 +26,7 @@ OVERHEAD = _HEADER.size + 16
 class Codec(IntEnum):
     JSON = 0
     TENSORS = 1
+    PACKED = 2
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,8 @@ def judge(
             lag = turn.base - stamp.place.base
             weights[seat] = discounted(weight, settings.step.decay, lag)
     if settings.screens:
-        return rulings | screen(weights, measure)
+        screened = screen(weights, measure)
+        return rulings | (_excused(screened) if settings.privacy.guarantee else screened)
     return rulings | {seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=weights[seat]) for seat in weights}
 
 
@@ -55,6 +56,12 @@ def discounted(weight: int, decay: float, lag: int) -> int:
     """weight × q^lag, in integers so that it replays."""
     lag = min(lag, _MAX_DECAY_LAG)
     return max(1, int(weight * round(decay * ONE) ** lag // ONE**lag))
+
+
+def _excused(rulings: Mapping[int, Ruling]) -> dict[int, Ruling]:
+    """Privacy noise can make an honest update look like any other, so what is dropped costs no credit."""
+    dropped = Ruling(verdict=Verdict.NEUTRAL, reason="would do harm, perhaps through its privacy noise", weight=0)
+    return {seat: dropped if ruling.verdict == Verdict.HARMFUL else ruling for seat, ruling in rulings.items()}
 
 
 def _is_empty(manifest: Manifest, change: Tensors) -> bool:

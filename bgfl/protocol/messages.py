@@ -8,6 +8,7 @@ from bgfl.protocol.base import Record
 from bgfl.protocol.envelope import Codec
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.identity import Identity, signer_of
+from bgfl.protocol.mixing import MAX_MARK
 
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Cid = Annotated[str, Field(pattern="^bafybei[a-z2-7]{52}$")]
@@ -52,6 +53,8 @@ class Stamp(Message):
     place: Place
     codec: Codec
     digest: Digest
+    error: int | None = Field(default=None, ge=0, le=MAX_MARK)
+    """Its validation error in 250ths, where the task asks for that."""
 
 
 class Ticket(Message):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from bgfl.protocol import appfl_settings as appfl
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, TrainingSettings
@@ -42,6 +43,12 @@ class StepSettings(Record):
     deadline: int = Field(600, ge=1, le=_WEEK, description="Seconds after which a step closes in any case.")
     silence: float = Field(5, gt=0, description="Seconds without contact after which a node is taken to be down.")
     decay: float = Field(0.95, gt=0, le=1, description="q: a late update counts q times less for each version of lag.")
+    weighting: appfl.Weighting = None
+
+    @property
+    def is_asynchronous(self) -> bool:
+        """Whether a step closes at its first update."""
+        return not self.quorum and not self.grace
 
 
 class VoteSettings(Record):
@@ -70,6 +77,10 @@ class TaskSettings(Record):
     screening: bool | None = Field(None, description="Judge updates on the validation rows; by default under bgfl.")
     verify: Literal["full", "light"] = Field("full", description="Whether voters check each update or the result.")
     leader_trains: bool = Field(True, description="The paper's leaders only aggregate.")
+    momentum: appfl.Momentum = 0
+    compression: appfl.Compression = "none"
+    compression_keep: appfl.CompressionKeep = None
+    compression_skip: appfl.CompressionSkip = None
     auditors: tuple[Address, ...] = Field((), description="Admitted accounts that also get the task's key.")
     split: Split = "off"
     split_bits: SplitBits = 32
@@ -82,6 +93,8 @@ class TaskSettings(Record):
     step: StepSettings = Field(default_factory=StepSettings)
     vote: VoteSettings = Field(default_factory=VoteSettings)
     stop: StopSettings = Field(default_factory=StopSettings)
+    imdus: appfl.ImdusSettings = Field(default_factory=appfl.ImdusSettings)
+    privacy: appfl.PrivacySettings = Field(default_factory=appfl.PrivacySettings)
 
     @model_validator(mode="after")
     def _check_selection(self) -> Self:
@@ -92,6 +105,14 @@ class TaskSettings(Record):
     @model_validator(mode="after")
     def _check_split(self) -> Self:
         check_cuts(self.split, self.split_cuts)
+        if self.split != "off" and self.privacy.guarantee:
+            raise ValueError("privacy.epsilon needs split = 'off', since devices cannot train with DP-SGD")
+        return self
+
+    @model_validator(mode="after")
+    def _check_weighting(self) -> Self:
+        if self.step.weighting == "fedasync" and self.step.count > 1:
+            raise ValueError("step.weighting 'fedasync' takes step.count = 1")
         return self
 
     @property
@@ -101,6 +122,20 @@ class TaskSettings(Record):
     @property
     def screens(self) -> bool:
         return self.strategy == "bgfl" if self.screening is None else self.screening
+
+    @property
+    def packs(self) -> bool:
+        """Whether updates and groups' results travel in 8 bits."""
+        return self.compression in ("auto", "int8", "top-k") or self.compression_keep is not None
+
+    @property
+    def skip(self) -> float:
+        usual = appfl.SKIP if self.compression in ("auto", "skip") else 0
+        return usual if self.compression_skip is None else self.compression_skip
+
+    @property
+    def weighting(self) -> str:
+        return self.step.weighting or ("double" if self.skip or not self.step.quorum else "average")
 
     def changed(self, changes: Mapping[str, Any], source: str = "--set") -> "TaskSettings":
         """A copy with some settings, named like `training.epochs`, replaced."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
@@ -26,6 +27,7 @@ class Label(Record):
     dataset: str
     metric: Metric
     decimals: int = Field(ge=-300, le=300)
+    privacy: Guarantee | None = None
 
     def to_chain(self, value: float) -> int:
         """On chain a score is an integer, and higher is better."""

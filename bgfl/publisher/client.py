@@ -135,7 +135,7 @@ class Client:
         """Puts the task on the chain, for nodes to join. Unless `start` follows, it fails."""
         from bgfl.publisher.publishing import publish
 
-        return publish(self._signer, self.kubo, draft)[0]
+        return publish(self.signer, self.kubo, draft)[0]
 
     def group(self, task: int, note: Notes = _unsaid) -> None:
         """Waits for nodes to join an open task, and groups them. If it is interrupted, call it again."""
@@ -145,7 +145,7 @@ class Client:
             store = self.store(found)
             note(f"Waiting up to {max(0, found.join_by - time.time()):.0f} s for nodes to join.")
             self.reader.follow_until(lambda: is_ready_to_group(self.reader.state, found))
-            select_and_group(self._signer, found, store.specification.settings, store.key)
+            select_and_group(self.signer, found, store.specification.settings, store.key)
 
     def start(self, task: int, note: Notes = _unsaid) -> views.TaskStatus:
         """Groups the task, and stays until its nodes hold its files, so that this site can then go offline."""
@@ -173,7 +173,7 @@ class Client:
 
     def cancel(self, task: int) -> views.TaskStatus:
         self._check_own(self.reader.refresh().task(task), "cancel")
-        self._signer.cancel(task)
+        self.signer.cancel(task)
         return self.status(task)
 
     def export(self, task: int, folder: Path | str, version: int | None = None) -> views.VersionView:
@@ -225,7 +225,7 @@ class Client:
         return load_identity(path, self._password if needs_password(path) else "")
 
     @cached_property
-    def _signer(self) -> Chain:
+    def signer(self) -> Chain:
         chain = Chain(self.connection, self.identity)
         chain.reader = self.reader
         return chain

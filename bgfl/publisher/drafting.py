@@ -79,6 +79,10 @@ def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     if len(tensors) > MAX_TENSORS:
         raise InputError(f"the model has {len(tensors):,} tensors, and the limit is {MAX_TENSORS:,}")
     _check_size("the model", sum(tensor.nbytes for tensor in tensors.values()), MAX_MODEL_BYTES)
+    if settings.privacy.guarantee:
+        from bgfl.learning.private import try_privately
+
+        try_privately(start.learner, start.weights, rows)
     return Draft(settings.without_paths(), schema, rows, start, label)
 
 
@@ -93,6 +97,7 @@ def _label(settings: TaskSettings, schema: Schema) -> Label:
         dataset=settings.dataset,
         metric=metric,
         decimals=_SIGNIFICANT_DECIMALS - magnitude,
+        privacy=settings.privacy.guarantee,
     )
 
 

@@ -34,6 +34,7 @@ def export_version(
         contract=scope.contract,
         validation={} if score is None else {task.label.metric: score},
         test=dict(test or {}),
+        privacy=specification.settings.privacy.guarantee,
         contributors=tuple(
             Contributor(address=seat.account, rows=seat.rows, credit=seat.credit / ONE) for seat in task.seats.values()
         ),

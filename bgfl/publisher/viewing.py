@@ -55,6 +55,7 @@ def task_status(consortium: Consortium, task: Task, now: float) -> views.TaskSta
         **dict(task_summary(consortium, task)),
         specification_cid=task.specification,
         validation_cid=task.validation,
+        privacy=task.label.privacy,
         groups=tuple(group_view(consortium, task, group) for group in task.groups.values()),
         waiting=tuple(_waits(consortium, task, now)),
         left_out=tuple(

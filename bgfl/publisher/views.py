@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import Metric
 
@@ -63,6 +64,7 @@ class TaskStatus(TaskSummary):
     groups: tuple[GroupView, ...]
     waiting: tuple[Wait, ...]
     left_out: tuple[Absence, ...] = Field(description="Nodes that do not take part, and why.")
+    privacy: Guarantee | None = Field(description="The most that the task costs any site, if it is private.")
 
 
 class Credit(Who):

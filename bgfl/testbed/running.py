@@ -201,4 +201,5 @@ class _Run:
             nodes=nodes,
             declined={consortium.name_of(address): reason for address, reason in task.declined.items()},
             history=tuple(self._history),
+            privacy=task.label.privacy,
         )

@@ -5,6 +5,7 @@ from collections import Counter
 from pydantic import Field
 
 from bgfl.chain.state import Consortium, Outcome, Task
+from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
@@ -81,6 +82,7 @@ class RunSummary(Record):
     declined: dict[str, str]
     history: tuple[Point, ...]
     baselines: Baselines | None = None
+    privacy: Guarantee | None = None
 
 
 def node_results(consortium: Consortium, task: Task, attacks: dict[str, str]) -> tuple[NodeResult, ...]:

@@ -73,6 +73,12 @@ def run(
     rounds: Rounds = None,
     partition: Partition = "iid",
     attack: Attacks = None,
+    speed: Annotated[float | None, Option(min=1, metavar="ROWS", help="Train so many rows a second at most.")] = None,
+    slow: Annotated[str | None, Option(metavar="COUNT:TIMES", help="Make some nodes slower.")] = None,
+    bandwidth: Annotated[float | None, Option(min=0.001, metavar="MBIT", help="Of each node, in Mbit/s.")] = None,
+    offline: Annotated[
+        str | None, Option(metavar="SHARE[:SECONDS]", help="Each node is offline for this share of every 20 s.")
+    ] = None,
     sites: Sites = 1,
     devices: Annotated[int | None, Option(min=1, metavar="N", help="Devices that hold each node's rows.")] = None,
     slow_devices: Annotated[float, Option(min=1, max=1000, metavar="X", help="Slow them X times.")] = 1,
@@ -98,21 +104,20 @@ def run(
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
     from bgfl.learning.sources import read_source, read_test
     from bgfl.publisher.starting import model_code
+    from bgfl.testbed.conditions import Conditions
     from bgfl.testbed.devices import Fleet
     from bgfl.testbed.dividing import divide
     from bgfl.testbed.running import Scenario
 
+    adjustments = [Conditions.parse(speed, slow, bandwidth, offline).adjustment(nodes, settings.seed)]
     code = model_code(settings.model)
     source = read_source(data, settings.data, code)
     validation_rows = read_source(settings.validation, settings.data, code) if settings.validation else None
     test_rows = read_test(test, settings.data, code, test_lives) if test else None
     division = divide(settings, source, validation_rows, test_rows, partition, nodes)
     fleet = Fleet(devices, slow_devices, share_labels)
-    _carry_out(
-        Scenario(division, attack or (), sites, fleet=fleet, began=began, baselines=baselines),
-        out or "bgfl-run",
-        as_json,
-    )
+    scenario = Scenario(division, attack or (), sites, adjustments, fleet=fleet, began=began, baselines=baselines)
+    _carry_out(scenario, out or "bgfl-run", as_json)
 
 
 def _begin() -> float:

@@ -82,6 +82,8 @@ def _show_status(task: "TaskStatus") -> None:
     if task.description:
         say(f"About     {one_line(task.description)}")
     say(f"Publisher {one_line(task.publisher.name)}, on dataset '{one_line(task.dataset)}'")
+    if task.privacy:
+        say(f"Privacy   {task.privacy} at most, for each site")
     if task.started:
         say(f"Progress  round {task.round} of {task.rounds}, {counted(task.versions, 'version')}")
     else:
