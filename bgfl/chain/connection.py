@@ -13,6 +13,15 @@ from bgfl.protocol.messages import Scope
 DEFAULT_IPFS = "http://127.0.0.1:5001"
 
 
+class Invitation(Record):
+    """A member's place in the consortium's private IPFS swarm."""
+
+    key: str = Field(pattern="^([0-9a-f]{2})+$")
+    """The swarm's key, sealed so that only this member can read it."""
+    peer: str | None = None
+    """The multiaddress at which other sites reach its Kubo, if they can."""
+
+
 class Connection(Record):
     """Holds no secret, so it can be handed to every member."""
 
@@ -25,11 +34,16 @@ class Connection(Record):
     first_block: int
     certificate: str | None = None
     """PEM to trust for `rpc`, where its certificate is not from a public authority."""
-    ipfs_peers: tuple[str, ...] = ()
+    swarm: dict[str, Invitation] = Field(default_factory=dict)
+    """By each member's address."""
     ipfs: str = Field(default=DEFAULT_IPFS, pattern="^https?://")
     """The RPC port of the reader's own Kubo."""
     key: Path | None = None
     """The key file to act with when none is given. In the file it may be relative to the file's folder."""
+
+    @property
+    def ipfs_peers(self) -> tuple[str, ...]:
+        return tuple(each.peer for each in self.swarm.values() if each.peer)
 
     @classmethod
     def load(cls, path: Path) -> "Connection":

@@ -1,0 +1,74 @@
+"""Admitting and revoking members: on the chain, and in the private IPFS swarm that the connection file describes."""
+
+from collections.abc import Sequence
+
+from bgfl.chain.client import Admission, Chain
+from bgfl.chain.connection import Connection, Invitation
+from bgfl.chain.state import Consortium, Member, Role
+from bgfl.protocol.cards import Card
+from bgfl.protocol.derivation import derive
+from bgfl.protocol.envelope import TaskKey
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.identity import Identity, seal_key
+
+
+def admit(admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = None) -> Connection:
+    """The connection with these members in it. `funds` is in wei; a chain that charges for gas needs it stated."""
+    _check_admin(admin)
+    connection, consortium = admin.connection, admin.reader.refresh()
+    _check_names(consortium, cards)
+    held = {address: member.roles for address, member in consortium.members.items()}
+    due = {card.address: card for card in cards if funds or held.get(card.address) != roles}.values()
+    if funds is None and any(card.address not in held for card in due) and int(admin.rpc.call("eth_gasPrice"), 16):
+        raise InputError("this chain charges for gas; say with --funds how many of its coins each member gets, or 0")
+    admin.admit(
+        [Admission(card.address, roles, bytes.fromhex(card.encryption_key), card.name) for card in due], funds or 0
+    )
+    key = TaskKey(derive(admin.identity.secret, f"swarm key {connection.chain_id} {connection.consortium}"))
+    invited = {
+        card.address: Invitation(key=seal_key(key, bytes.fromhex(card.encryption_key)).hex(), peer=card.peer)
+        for card in cards
+    }
+    return connection.model_copy(update={"swarm": connection.swarm | invited})
+
+
+def revoke(admin: Chain, member: Member) -> Connection:
+    """The connection without this member."""
+    _check_admin(admin)
+    if member.roles:
+        admin.revoke(member.address)
+    rest = {address: each for address, each in admin.connection.swarm.items() if address != member.address}
+    return admin.connection.model_copy(update={"swarm": rest})
+
+
+def find_member(consortium: Consortium, who: str) -> Member:
+    """By address, or else by name."""
+    members = sorted(consortium.members.values(), key=lambda member: not member.roles)
+    found = [member for member in members if member.address.lower() == who.lower()]
+    found += [member for member in members if member.name == who]
+    if not found:
+        raise InputError(f"no member has the name or address '{who}'; `bgfl consortium members` lists them")
+    return found[0]
+
+
+def swarm_key(connection: Connection, member: Identity) -> bytes:
+    if member.address not in connection.swarm:
+        raise InputError(
+            f"the connection file does not list {member.address}; "
+            "send your card to the administrator, and use the file that they have after admitting it"
+        )
+    return member.open_key(bytes.fromhex(connection.swarm[member.address].key)).secret
+
+
+def _check_admin(chain: Chain) -> None:
+    chain.reader.refresh()
+    admin = str(chain.view("Consortium", "admin"))
+    if admin.lower() != chain.identity.address.lower():
+        raise InputError(f"only the administrator, {admin}, can do this, and the key is {chain.identity.address}")
+
+
+def _check_names(consortium: Consortium, cards: Sequence[Card]) -> None:
+    holders = {member.name: member.address for member in consortium.members.values() if member.roles}
+    for card in cards:
+        if holders.setdefault(card.name, card.address) != card.address:
+            raise InputError(f"the name '{card.name}' belongs to {holders[card.name]}; ask for a card with another")

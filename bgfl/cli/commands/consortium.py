@@ -1,0 +1,218 @@
+"""Founding and running a consortium of real sites."""
+
+import json
+import logging
+import operator
+from decimal import Decimal
+from enum import StrEnum
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from bgfl.cli.daemons import until_stopped
+from bgfl.cli.output import AsJson, say, say_table
+from bgfl.cli.unlocking import unlock
+from bgfl.protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from bgfl.chain.client import Chain
+
+log = logging.getLogger(__name__)
+app = typer.Typer(name="consortium", help="Found a consortium, admit members, run its servers.", no_args_is_help=True)
+
+_HERE = Path("consortium.json")
+File = Annotated[Path, Option("--consortium", envvar="BGFL_CONSORTIUM", metavar="FILE", help="The connection file.")]
+AdminKey = Annotated[Path, Option("--key", envvar="BGFL_KEY", metavar="FILE", help="The administrator's key file.")]
+Certificate = Annotated[
+    Path | None, Option(metavar="FILE", help="PEM to trust for the chain, if no public authority signed its own.")
+]
+
+
+class RoleName(StrEnum):
+    NODE = "node"
+    PUBLISHER = "publisher"
+    AUDITOR = "auditor"
+
+
+@app.command()
+def chain(
+    key: Annotated[Path | None, Option(metavar="FILE", help="The administrator's key, for the first start.")] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback it uses TLS.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65_535, metavar="N", help="The port to listen on.")] = 8545,
+    name: Annotated[str | None, Option(metavar="HOST", help="The name or address that members reach it at.")] = None,
+    tls: Annotated[Path | None, Option(metavar="FILE", help="PEM key and certificate; else self-signed.")] = None,
+    folder: Annotated[Path, Option(metavar="DIR", help="Where the chain is kept.")] = Path("chain"),
+    file: File = _HERE,
+) -> None:
+    """Run the bundled chain. Its first start deploys the contracts and writes the connection file."""
+    from bgfl.chain.deploy import deploy
+    from bgfl.testbed import hosts
+    from bgfl.testbed.gateway import LocalChain
+    from bgfl.testbed.supervising import Supervisor
+
+    admin = None
+    if not file.exists():
+        if key is None:
+            raise InputError(f"there is no {file} yet; give the administrator's --key to found the consortium")
+        if name is None and hosts.resolve(host).is_unspecified:
+            raise InputError("say with --name at which host name or address the members reach this machine")
+        admin = unlock(key)
+    name = name or hosts.local_name(host)
+    local = LocalChain(folder, admin.address if admin else None, host, port, tls_file=tls, names=[name])
+    with until_stopped(), Supervisor() as supervisor:
+        supervisor.start("the chain", local)
+        if admin:
+            url = f"{local.url.partition(':')[0]}://{name}:{port}"
+            deployed = deploy(url if tls else local.url, admin, _pem(local.certificate), founding=True)
+            deployed.model_copy(update={"rpc": url}).save(file)
+            log.info("deployed the contracts, and wrote %s", file)
+        log.info("chain %d is ready on %s:%d", local.chain_id, host, port)
+        supervisor.keep_alive()
+
+
+@app.command()
+def deploy(
+    rpc: Annotated[str, Option(metavar="URL", help="The JSON-RPC endpoint of your own EVM network.")],
+    key: AdminKey,
+    certificate: Certificate = None,
+    file: File = _HERE,
+) -> None:
+    """Deploy the contracts on a network of your own, and write the connection file."""
+    from bgfl.chain import deploy
+
+    _refuse_to_replace(file)
+    deploy.deploy(_url(rpc), unlock(key), _pem(certificate)).save(file)
+    say(f"Deployed the contracts, and wrote {file}.")
+
+
+@app.command()
+def admit(
+    cards: Annotated[list[Path], Argument(metavar="CARD.json...", help="From `bgfl keys`.")],
+    role: Annotated[list[RoleName], Option(help="Repeat it for several. They replace a member's earlier roles.")],
+    key: AdminKey,
+    funds: Annotated[
+        float | None, Option(min=0, max=1e9, metavar="COINS", help="For each member's gas, on a chain that charges.")
+    ] = None,
+    file: File = _HERE,
+) -> None:
+    """Admit members, and add them to the connection file."""
+    from bgfl.chain import membership
+    from bgfl.chain.state import Role
+    from bgfl.protocol.cards import Card
+
+    read, roles = [Card.load(card) for card in cards], reduce(operator.or_, (Role[each.name] for each in role))
+    wei = None if funds is None else int(Decimal(str(funds)) * 10**18)
+    membership.admit(_chain(file, key), read, roles, wei).save(file)
+    for card in read:
+        say(f"Admitted {card.name} ({card.address}) as {' and '.join(role)}.")
+    say(f"Send the new {file} to the members.")
+
+
+@app.command()
+def revoke(
+    who: Annotated[str, Argument(metavar="MEMBER", help="A name or an address.")], key: AdminKey, file: File = _HERE
+) -> None:
+    """Take every role from a member, which can then write nothing."""
+    from bgfl.chain import membership
+
+    admin = _chain(file, key)
+    member = membership.find_member(admin.reader.refresh(), who)
+    membership.revoke(admin, member).save(file)
+    say(f"Revoked {member.name} ({member.address}). It can still read what it holds a key for.")
+
+
+@app.command()
+def members(file: File = _HERE, as_json: AsJson = False) -> None:
+    """List the members, with their roles and their nodes' endpoints."""
+    listed = [
+        (each.name, each.address, [str(role.name).lower() for role in each.roles], each.endpoint)
+        for each in _chain(file).reader.refresh().members.values()
+    ]
+    header = ("Name", "Address", "Roles", "Endpoint")
+    if as_json:
+        print(json.dumps([dict(zip(map(str.lower, header), row, strict=True)) for row in listed], indent=2))
+    else:
+        say_table(header, [(name, at, ", ".join(roles) or "revoked", url) for name, at, roles, url in listed])
+
+
+@app.command()
+def connection(
+    out: Annotated[Path, Argument(metavar="OUT.json", help="The copy to write.")],
+    rpc: Annotated[str | None, Option(metavar="URL", help="Another endpoint of the same chain.")] = None,
+    certificate: Certificate = None,
+    ipfs: Annotated[str | None, Option(metavar="URL", help="The RPC port of this site's Kubo.")] = None,
+    key: Annotated[Path | None, Option(metavar="FILE", help="The key that commands use unless told.")] = None,
+    file: File = _HERE,
+) -> None:
+    """Write a copy of the connection file that suits one site, after checking that the chain answers there."""
+    from bgfl.chain.client import Chain
+    from bgfl.chain.connection import Connection
+
+    _refuse_to_replace(out)
+    given = {"rpc": rpc and _url(rpc), "certificate": _pem(certificate), "ipfs": ipfs and _url(ipfs)}
+    changes = {name: value for name, value in (given | {"key": key and key.absolute()}).items() if value}
+    copy = Connection.load(file).model_copy(update=changes)
+    Chain(copy).reader.refresh()
+    copy.save(out)
+    say(f"Wrote {out}.")
+
+
+@app.command()
+def ipfs(
+    key: Annotated[Path, Option(envvar="BGFL_KEY", metavar="FILE", help="The key whose card names this Kubo.")],
+    host: Annotated[str, Option(metavar="ADDRESS", help="Where to listen for other sites.")] = "127.0.0.1",
+    swarm_port: Annotated[int, Option(min=1, max=65_535, metavar="N", help="The port for other sites.")] = 4001,
+    api_port: Annotated[int, Option(min=1, max=65_535, metavar="N", help="The RPC port, on loopback alone.")] = 5001,
+    folder: Annotated[Path, Option(metavar="DIR", help="Where the files are kept.")] = Path("ipfs"),
+    file: File = _HERE,
+) -> None:
+    """Run this site's Kubo, in the consortium's private swarm. It notices a new connection file by itself."""
+    from bgfl.chain.connection import Connection
+    from bgfl.testbed.site_kubo import SiteKubo
+    from bgfl.testbed.supervising import Supervisor
+
+    addresses = {"swarm_host": host, "swarm_port": swarm_port, "api_port": api_port}
+    kubo = SiteKubo(folder, unlock(key), lambda: Connection.load(file), **addresses)
+    with until_stopped(), Supervisor() as supervisor:
+        supervisor.start("IPFS", kubo)
+        log.info("IPFS is ready at %s, and listens for other sites on %s:%d", kubo.url, host, swarm_port)
+        supervisor.keep_alive()
+
+
+def _chain(file: Path, key: Path | None = None) -> "Chain":
+    from bgfl.chain.client import Chain
+    from bgfl.chain.connection import Connection
+
+    return Chain(Connection.load(file), unlock(key) if key else None)
+
+
+def _refuse_to_replace(file: Path) -> None:
+    if file.exists():
+        raise InputError(f"{file} exists, and may be all that finds its consortium; name another file")
+
+
+def _url(text: str) -> str:
+    from pydantic import HttpUrl
+
+    try:
+        HttpUrl(text)
+    except ValueError:
+        raise InputError(f"'{text}' is not an http or https URL") from None
+    return text
+
+
+def _pem(file: Path | None) -> str | None:
+    """The certificates alone, since they go into the connection file, and a PEM file may also hold a private key."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    if file is None:
+        return None
+    try:
+        certificates = x509.load_pem_x509_certificates(file.read_bytes())
+    except ValueError:
+        raise InputError(f"{file} holds no PEM certificate") from None
+    return "".join(each.public_bytes(Encoding.PEM).decode() for each in certificates)

@@ -1,0 +1,49 @@
+"""Machines for a test: network namespaces on one bridge, with no way out of it."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+class Namespace:
+    """It lasts for as long as this process holds its pipe."""
+
+    def __init__(self, *maker):
+        command = [*maker, "sh", "-c", "ip link set lo up && echo made && exec cat"]
+        self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        if self._holder.stdout.readline() != "made\n":
+            pytest.skip("cannot make Linux namespaces here")
+        self.pid = self._holder.pid
+        self.enter = ["nsenter", f"--target={self.pid}", "--user", "--net", "--preserve-credentials"]
+
+    @classmethod
+    def apart(cls):
+        os.environ["PATH"] += "" if shutil.which("ip") else ":/usr/sbin:/sbin"
+        if sys.platform != "linux" or not all(map(shutil.which, ("ip", "nsenter", "unshare"))):
+            pytest.skip("needs Linux, with iproute2 and util-linux")
+        return cls("unshare", "--map-root-user", "--net")
+
+    def ip(self, *commands):
+        subprocess.run([*self.enter, "ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+    def close(self):
+        self._holder.communicate()
+
+
+class Lan:
+    def __init__(self, addresses):
+        self._switch, self.machines = Namespace.apart(), {}
+        self._switch.ip("link add lan type bridge", "link set lan up")
+        for name, address in addresses.items():
+            machine = self.machines[name] = Namespace(*self._switch.enter, "unshare", "--net")
+            self._switch.ip(
+                f"link add {name} type veth peer name eth0 netns {machine.pid}", f"link set {name} master lan up"
+            )
+            machine.ip(f"address add {address}/24 dev eth0", "link set eth0 up")
+
+    def close(self):
+        for namespace in (*self.machines.values(), self._switch):
+            namespace.close()
