@@ -1,0 +1,53 @@
+"""One of the testbed's sites: a Kubo, and nodes that each have their own key and rows."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from bgfl.node.site import Dataset, Site
+from bgfl.protocol.trust import CodeTrust
+from bgfl.testbed.layout import lay_out
+from bgfl.testbed.nodes import NodeProcess
+from bgfl.testbed.site_kubo import SiteKubo
+from bgfl.testbed.standing.datasets import held_by, stock_site_with_demo
+from bgfl.testbed.standing.founding import Founding
+from bgfl.testbed.standing.keys import Secrets
+from bgfl.testbed.standing.plan import Plan
+from bgfl.testbed.supervising import Supervisor
+
+
+def start_site(
+    supervisor: Supervisor,
+    plan: Plan,
+    name: str,
+    folder: Path,
+    secrets: Secrets,
+    founding: Founding,
+    log_of: Callable[[str], Path],
+) -> None:
+    nodes, spots, publishers = plan.nodes_at(name), lay_out(len(plan), plan.sites, 0), (founding.publisher,)
+    stock_site_with_demo(plan, name, folder)
+    kubo = SiteKubo(
+        folder / "ipfs",
+        secrets.identity(name, next(iter(nodes))),
+        lambda: founding.connection,
+        api_port=plan.port(name, "ipfs"),
+        swarm_host=plan.listen,
+        swarm_port=plan.port(name, "swarm"),
+    )
+    supervisor.start(f"{name}'s IPFS", kubo)
+    connection = founding.connection.model_copy(update={"swarm": {}})  # the Kubo does its own dialling
+    threads = max(1, (os.cpu_count() or 1) // len(plan))
+    for node, index in nodes.items():
+        site = Site(
+            folder=folder / node,
+            ipfs=kubo.url,
+            host=plan.listen,
+            port=plan.port(name, node),
+            endpoint=plan.url(name, node),
+            datasets={each: Dataset(path=path, publishers=publishers) for each, path in held_by(folder, node).items()},
+            trust=CodeTrust(publishers=publishers),  # whoever runs the testbed is also its publisher
+            **spots[index]._asdict(),
+        )
+        identity = secrets.identity(name, node)
+        supervisor.start(node, NodeProcess(node, identity, site, connection, log_of(node), threads=threads))
