@@ -94,7 +94,7 @@ def test_an_interrupted_founding_carries_on_where_it_stopped(newcomer, tmp_path,
         assert all(map(eth.get_code, (connection.consortium, connection.release, connection.aggregation)))
 
 
-@pytest.mark.parametrize("network", ["Ganache", "Anvil with 1 s blocks"])
+@pytest.mark.parametrize("network", ["Ganache", pytest.param("Anvil with 1 s blocks", marks=pytest.mark.long)])
 def test_a_task_finishes_on_a_network_of_ones_own(network, cli, newcomer, tmp_path):
     warm_up()
     admin, publisher, nodes = newcomer("admin"), newcomer("publisher"), {name: newcomer(name) for name in "abc"}

@@ -56,9 +56,13 @@ def history(client, task):
     return client.models(task), client.credits(task)
 
 
-def test_nothing_is_lost_to_a_kill_or_to_down(standing, tmp_path):
+@pytest.mark.parametrize(
+    ("size", "nodes", "groups"),
+    [(["--sites=2", "--nodes-per-site=2"], 4, 2), pytest.param([], 9, 3, marks=pytest.mark.long)],
+)
+def test_nothing_is_lost_to_a_kill_or_to_down(standing, tmp_path, size, nodes, groups):
     data = write_table(tmp_path / "my rows.csv")
-    said = standing("up", "--port=0", "--data", data, "--target=kind", "--set=stop.rounds=3").stdout
+    said = standing("up", "--port=0", *size, "--data", data, "--target=kind", "--set=stop.rounds=3").stdout
     api, publish = re.search(r"http://\S+/v1/tasks", said)[0], shlex.split(re.search("bgfl (publish .*)", said)[1])
     client = standing.client()
     demo = client.reader.refresh().task(1)
@@ -75,11 +79,11 @@ def test_nothing_is_lost_to_a_kill_or_to_down(standing, tmp_path):
     standing("up")
     client = standing.client()
     status = client.wait(1)
-    assert (status.state, status.nodes, len(status.groups)) == ("finished", 9, 3) and status.best_score > 0.93
+    assert (status.state, status.nodes, len(status.groups)) == ("finished", nodes, groups) and status.best_score > 0.93
     assert [(each.cid, each.digest) for each in client.models(1)][: len(seen)] == seen
 
     plan = json.loads((standing.home / "testbed" / "plan.json").read_text())["ports"]
-    ports = {plan[name] for name in ("chain rpc", "site-2 ipfs", "site-3 site-3-node-1", "publisher api")}
+    ports = {plan[name] for name in ("chain rpc", "site-2 ipfs", "site-1 site-1-node-2", "publisher api")}
     victims = [process for address, process in standing.listeners().items() if address.port in ports]
     for process in victims:
         process.kill()
@@ -87,7 +91,7 @@ def test_nothing_is_lost_to_a_kill_or_to_down(standing, tmp_path):
     while not ports <= {address.port for address in standing.listeners()}:
         time.sleep(0.2)
     assert standing(*publish).stdout == "2\n"
-    assert (client.status(2).dataset, client.status(2).nodes) == ("my-rows", 9)
+    assert (client.status(2).dataset, client.status(2).nodes) == ("my-rows", nodes)
 
     before, everything = [history(client, task) for task in (1, 2)], standing.processes()
     standing("down")
