@@ -170,7 +170,7 @@ class _Run:
 
     def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> None:
         client = Client(members.publisher.connection, key=members.publisher.identity, ipfs=members.kubo.url)
-        sent = dict(Bytes.of(total_traffic(node.traffic for node in members.nodes)))
+        sent = Bytes.of(total_traffic(node.traffic for node in members.nodes)).model_dump(exclude={"channels"})
         facts = RunFacts(task=task.number, gas=gas, wire_bytes=sent, test=test, attackers=self._attackers(members))
         write_report(self._folder.path / REPORT, client, facts)
 
