@@ -1,5 +1,6 @@
 """Named tensors, their canonical bytes, and the manifest that they must fit."""
 
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -29,7 +30,7 @@ class Manifest(Record):
 
     tensors: dict[str, TensorSpec]
 
-    @property
+    @cached_property
     def moving(self) -> dict[str, TensorSpec]:
         return {name: spec for name, spec in self.tensors.items() if spec.role in ("parameter", "buffer")}
 
