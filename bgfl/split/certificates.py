@@ -1,13 +1,14 @@
 """A site's own certificate authority, and the key file of each machine in the site."""
 
 import datetime
+import re
 from pathlib import Path
 from typing import Annotated
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.files import write_atomically
@@ -21,13 +22,13 @@ _NEVER = datetime.datetime(9999, 12, 31, 23, 59, 59, tzinfo=datetime.UTC)
 _ALWAYS = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)  # a small device often has no clock
 
 
-def _not_the_edge(name: str) -> str:
-    if name == EDGE:
-        raise ValueError(f"'{EDGE}' is the edge server's name")
+def _checked(name: str) -> str:
+    if name == EDGE or not re.fullmatch("[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        raise ValueError(f"a device's name is a lower-case word with digits or hyphens, other than '{EDGE}'")
     return name
 
 
-DeviceName = Annotated[str, Field(pattern="^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$"), AfterValidator(_not_the_edge)]
+DeviceName = Annotated[str, AfterValidator(_checked)]
 
 
 def key_file(folder: Path, name: str) -> Path:

@@ -29,6 +29,12 @@ def address_of(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not 1 <= len(names) == len(set(names)) <= MOST_DEVICES:
+        raise ValueError(f"list 1 to {MOST_DEVICES} devices, each once")
+    return names
+
+
 Address = Annotated[str, AfterValidator(lambda address: address_of(*host_and_port(address)))]
 
 
@@ -53,9 +59,7 @@ class DeviceConfig(Record):
 class EdgeConfig(Record):
     listen: Address = Field("127.0.0.1:7100", description="Where the site's devices reach this node.")
     key: Path = Field(description="The edge server's key file.")
-    names: Annotated[tuple[DeviceName, ...], AfterValidator(lambda names: tuple(dict.fromkeys(names)))] = Field(
-        min_length=1, max_length=MOST_DEVICES, description="Who may connect."
-    )
+    names: Annotated[tuple[DeviceName, ...], AfterValidator(_distinct)] = Field(description="Who may connect.")
     wait: float = Field(
         30, ge=0, le=86_400, description="Seconds to wait for absent devices before joining a task without them."
     )
