@@ -130,7 +130,7 @@ def _write_model(folder: Path, layers: Layers, division: Division) -> Path:
     labels = encode(division.validation, schema).y
     least, span = float(labels.min()), float(labels.max() - labels.min())
     code = _PAPER_MODEL.format(*layers.activations, width=layers.width, least=f"{least:.4f}", span=f"{span:.4f}")
-    path = folder / "models" / f"{hashlib.sha256(code.encode()).hexdigest()[:12]}.py"
+    path = folder.resolve() / "models" / f"{hashlib.sha256(code.encode()).hexdigest()[:12]}.py"
     write_atomically(path, code.encode())
     return path
 
