@@ -1,0 +1,64 @@
+"""What is measured. A cell is one system on one workload, and a comparison reads one figure from one or two cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from benchmarks.commands import quick_commands
+from benchmarks.systems import Bgfl, Figures, Peer, Trial
+from benchmarks.workloads import W1, W2, W3, Workload
+
+CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
+    "w1-bgfl": (W1, Bgfl()),
+    "w1-flower": (W1, Peer("flower_simulation")),
+    "w1-flower-bgfl-loop": (W1, Peer("flower_simulation", loop="bgfl")),
+    "w1-pytorch": (W1, Peer("pytorch")),
+    "w1-pytorch-bgfl-loop": (W1, Peer("pytorch", loop="bgfl")),
+    "w2-bgfl": (W2, Bgfl()),
+    "w2-nvflare": (W2, Peer("nvflare_simulator")),
+    "w2-flower-deployment": (replace(W2, nodes=2, rounds=4), Peer("flower_deployment")),
+    "w2-flower": (W2, Peer("flower_simulation")),
+    "w2-pytorch": (W2, Peer("pytorch")),
+    "w3-bgfl": (W3, Bgfl()),
+    "w3-flower-grpc": (W3, Peer("flower_grpc")),
+    "w3-bgfl-light": (W3, Bgfl({"verify": "light"})),
+    "w3-flower": (W3, Peer("flower_simulation")),
+    "w3-pytorch": (W3, Peer("pytorch")),
+    "leader-4": (replace(W3, nodes=4, groups=1, rounds=2), Bgfl()),
+    "leader-12": (replace(W3, nodes=12, groups=1, rounds=2), Bgfl()),
+    "gas": (replace(W2, nodes=20, groups=4, rounds=30), quick_commands),
+    "scale-20": (replace(W2, nodes=20, groups=4), Bgfl()),
+    "scale-200": (replace(W2, nodes=200, groups=20), Bgfl()),
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`most` bounds the figure of `ours`, or its ratio to that of `other`. Less is always better."""
+
+    title: str
+    figure: str
+    ours: str
+    other: str | None
+    most: float | None
+
+
+COMPARISONS = (
+    Comparison("W1, seconds to the exported model", "seconds", "w1-bgfl", "w1-flower", 1 / 2),
+    Comparison("W1, seconds to the exported model", "seconds", "w1-bgfl", "w1-flower-bgfl-loop", None),
+    Comparison("W1, peak MiB", "pss_mib", "w1-bgfl", "w1-flower", 1 / 2),
+    Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-nvflare", 1 / 8),
+    Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower-deployment", 1 / 20),
+    Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower", None),
+    Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", None, 0.15),
+    Comparison("W3, seconds a round", "round_seconds", "w3-bgfl", "w3-flower-grpc", 1),
+    Comparison("W3, peak MiB", "pss_mib", "w3-bgfl", "w3-flower-grpc", 1 / 2),
+    Comparison("W3 light, seconds a round", "round_seconds", "w3-bgfl-light", "w3-flower-grpc", 1 / 2),
+    Comparison("W3, seconds a round", "round_seconds", "w3-bgfl", "w3-flower", None),
+    # 'Does not grow' is given a tenth for noise; holding eight more updates would add 344 MiB.
+    Comparison("Largest node's peak RSS, MiB", "rss_mib.node", "leader-12", "leader-4", 1.1),
+    Comparison("Gas an update", "gas_per_update", "gas", None, 64_000),
+    Comparison("200 nodes, ms an update", "update_ms", "scale-200", "scale-20", 1.5),
+    Comparison("200 nodes, gas an update", "gas_per_update", "scale-200", "scale-20", 1.5),
+    Comparison("bgfl --help, seconds", "help_seconds", "gas", None, 0.3),
+    Comparison("bgfl status, seconds", "status_seconds", "gas", None, 1),
+)

@@ -1,0 +1,131 @@
+"""How each system is started, and what is read from its run."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from benchmarks.sandbox import Outcome, run_isolated
+from benchmarks.workloads import Workload, write_data
+from bgfl.cli.output import note
+from bgfl.testbed.tools import find
+
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = ROOT / "benchmarks" / "peers"
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run. `folder` is empty, and `peers` is the peers' virtual environment."""
+
+    workload: Workload
+    seed: int
+    folder: Path
+    peers: Path
+
+
+@dataclass(frozen=True)
+class Bgfl:
+    """`bgfl run`, with every setting that is not the workload's left at its default."""
+
+    settings: Mapping[str, object] = field(default_factory=dict)
+
+    def __call__(self, trial: Trial) -> Figures:
+        write_data(trial.workload, trial.folder)
+        result, run = trial.folder / "result.json", trial.folder / "run"
+        tools = {f"BGFL_{tool.upper()}_PROGRAM": str(find(tool)) for tool in ("ipfs", "anvil")}
+        # The result's time is that of the command's exit, after it has stopped the chain and IPFS.
+        script = f"{shlex.join(self._command(trial))} > summary.json\ncp summary.json result.json"
+        outcome = run_isolated(script, trial.folder, Path(sys.executable).parent, tools | _IMPORTS, result)
+        summary = json.loads((trial.folder / "summary.json").read_text())
+        verdicts = [node["verdicts"] for node in summary["nodes"]]
+        groups = len({node["group"] for node in summary["nodes"]})
+        round_ends = [point["seconds"] for point in summary["history"] if point["version"] % groups == 0]
+        return _common(outcome, round_ends) | {
+            "accuracy": summary["test"]["accuracy"],
+            "updates": sum(sum(each.values()) - each.get("absent", 0) for each in verdicts),
+            "refused": summary["refused"],
+            "versions": summary["versions"],
+            "gas_per_update": summary["gas"]["per_update"],
+            "gas": summary["gas"]["total"],
+            "wide_area_bytes": summary["bytes"]["wide_area"],
+            "journal_bytes": (run / "chain" / "journal").stat().st_size,
+            "journal_entries": (run / "chain" / "journal").read_bytes().count(b"\n"),
+            "ipfs_bytes": sum(path.stat().st_size for path in (run / "ipfs").rglob("*.data")),
+        }
+
+    def _command(self, trial: Trial) -> list[str]:
+        work = trial.workload
+        settings = {
+            "model.kind": work.kind,
+            "model.hidden": work.widths[1:-1],
+            "data.kind": "classification",
+            "data.scale": False,
+            "data.balance": False,
+            **{f"training.{name}": getattr(work, name) for name in _TRAINING},
+            **({"groups.count": work.groups} if work.groups else {}),
+            **self.settings,
+        }
+        return [
+            *BGFL, "run", "--data=train.npz", "--validation=validation.npz", "--test=test.npz", "--out=run", "--json",
+            f"--nodes={work.nodes}", f"--rounds={work.rounds}", f"--seed={trial.seed}",
+            *(f"--set={name}={json.dumps(value)}" for name, value in settings.items()),
+        ]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A script in `peers/launch.sh`. `loop` is whose training loop it runs: PyTorch's usual one, or BGFL's."""
+
+    script: str
+    loop: str = "torch"
+
+    def __call__(self, trial: Trial) -> Figures:
+        write_data(trial.workload, trial.folder)
+        result = trial.folder / "result.json"
+        job = asdict(trial.workload) | {"seed": trial.seed, "loop": self.loop, "folder": str(trial.folder)}
+        variables = {
+            "JOB": json.dumps(job),
+            "NODES": str(trial.workload.nodes),
+            "PEERS": str(PEERS),
+            "PYTHONPATH": os.pathsep.join(map(str, (PEERS, ROOT))),
+        }
+        script = f'source "$PEERS/launch.sh"\n{self.script}'
+        outcome = run_isolated(script, trial.folder, trial.peers / "bin", variables, result)
+        reported = json.loads(result.read_text())
+        return _common(outcome, reported.pop("round_ends")) | reported
+
+
+BGFL = (sys.executable, "-m", "bgfl")
+_IMPORTS = {"PYTHONPATH": str(ROOT)}
+_TRAINING = ("epochs", "batch_size", "optimizer", "learning_rate")
+
+
+def install_peers(environment: Path) -> None:
+    wanted = tomllib.loads((PEERS / "pyproject.toml").read_text())["project"]["dependencies"]
+    mark = environment / ".installed"
+    if not mark.exists() or mark.read_text().split() != wanted:
+        note(f"Installing {', '.join(wanted)} into {environment}")
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        pip = [environment / "bin" / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+        subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", *wanted], check=True)
+        mark.write_text("\n".join(wanted))
+
+
+def _common(outcome: Outcome, round_ends: list[float]) -> Figures:
+    """The first round holds every system's start-up, so it counts only in the total."""
+    sampler = outcome.sampler
+    return {
+        "seconds": outcome.ended - outcome.began,
+        "round_seconds": (round_ends[-1] - round_ends[0]) / (len(round_ends) - 1),
+        "pss_mib": sampler.peak_pss,
+        "sampler_seconds": sampler.own_seconds,
+        **{f"rss_mib.{kind}": size for kind, size in sampler.largest_rss().items()},
+        **{f"cpu_seconds.{kind}": seconds for kind, seconds in sampler.cpu_seconds().items()},
+    }

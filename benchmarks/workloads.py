@@ -1,0 +1,67 @@
+"""The work that every system is given. All read the same arrays, so none pays for parsing or scaling."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from bgfl.protocol.tensors import Array
+from bgfl.reproduce.datasets import dataset_folder
+
+Rows = tuple[Array, Array]
+_SCORED_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`widths` are those of the inputs, the dense hidden layers and the classes. Only BGFL has `groups`."""
+
+    data: Literal["occupancy", "generated"]
+    kind: Literal["cnn1d", "mlp"]
+    widths: tuple[int, ...]
+    nodes: int
+    rounds: int
+    epochs: int = 1
+    batch_size: int = 32
+    optimizer: Literal["adam", "sgd"] = "sgd"
+    learning_rate: float = 0.05
+    groups: int | None = None
+
+    def tiny(self) -> "Workload":
+        """Enough to see that a cell works."""
+        widths = (self.widths[0], *(min(width, 64) for width in self.widths[1:]))
+        return replace(self, widths=widths, nodes=min(self.nodes, 3), rounds=2, epochs=1, groups=None)
+
+
+W1 = Workload("occupancy", "cnn1d", (5, 32, 2), 16, 10, epochs=9, batch_size=50, optimizer="adam", learning_rate=0.001)
+W2 = Workload("generated", "mlp", (32, 64, 8), 16, 10)  # 10.5 KB
+W3 = Workload("generated", "mlp", (784, 3072, 2880, 8), 8, 3)  # 45.1 MB
+
+
+def write_data(workload: Workload, folder: Path) -> None:
+    """BGFL deals out `train.npz` itself, into shares of the same sizes as the peers' `node-N.npz`."""
+    train, validation, test = _occupancy() if workload.data == "occupancy" else _generated(workload)
+    shares = np.array_split(np.random.default_rng(0).permutation(len(train[1])), workload.nodes)
+    files = {"train": train, "validation": validation, "test": test}
+    files |= {f"node-{node}": (train[0][rows], train[1][rows]) for node, rows in enumerate(shares)}
+    for name, (x, y) in files.items():
+        np.savez(folder / name, x=x.astype(np.float32), y=y.astype(np.int64))
+
+
+def _occupancy() -> list[Rows]:
+    folder = dataset_folder("occupancy")
+    tables = [
+        np.loadtxt(folder / f"{name}.txt", delimiter=",", skiprows=1, usecols=range(2, 8))
+        for name in ("datatraining", "datatest2", "datatest")
+    ]
+    mean, scale = tables[1][:, :-1].mean(axis=0), tables[1][:, :-1].std(axis=0)
+    return [((table[:, :-1] - mean) / scale, table[:, -1]) for table in tables]
+
+
+def _generated(workload: Workload) -> list[Rows]:
+    """A noisy cloud for each class, and one batch for each node. There is something to learn, so updates are kept."""
+    random, classes = np.random.default_rng(0), workload.widths[-1]
+    centres = random.normal(0, 0.5, (classes, workload.widths[0]))
+    labels = [np.arange(count) % classes for count in (workload.nodes * workload.batch_size, *[_SCORED_ROWS] * 2)]
+    return [(random.normal(centres[y]), y) for y in labels]
