@@ -1,12 +1,23 @@
 """The workload in NVFlare's simulator, on its own FedAvg."""
 
-from pathlib import Path
-
+from nvflare.apis.executor import Executor
+from nvflare.apis.fl_context import FLContext
+from nvflare.apis.shareable import Shareable
+from nvflare.apis.signal import Signal
 from nvflare.app_common.abstract.fl_model import FLModel
+from nvflare.app_common.utils.fl_model_utils import FLModelUtils
 from nvflare.app_common.workflows.fedavg import FedAvg
 from nvflare.job_config.api import FedJob
-from nvflare.job_config.script_runner import FrameworkType, ScriptRunner
-from work import FOLDER, JOB, Scorer
+from work import FOLDER, JOB, Scorer, train
+
+
+class Site(Executor):
+    """An executor rather than a Client API script, which would be polled only twice a second."""
+
+    def execute(self, task_name: str, shareable: Shareable, fl_ctx: FLContext, abort_signal: Signal) -> Shareable:
+        model, node = FLModelUtils.from_shareable(shareable), int(fl_ctx.get_identity_name().removeprefix("site-")) - 1
+        weights, rows = train(node, model.current_round, model.params)
+        return FLModelUtils.to_shareable(FLModel(params=weights, meta={"NUM_STEPS_CURRENT_ROUND": rows}))
 
 
 class ScoredFedAvg(FedAvg):
@@ -24,10 +35,10 @@ class ScoredFedAvg(FedAvg):
 
 def simulate() -> None:
     job = FedJob("bench", min_clients=JOB.nodes)
-    # By default the server looks for answers twice a second.
+    # By default the server looks for answers twice a second, and clients for tasks every two seconds.
     job.to_server(ScoredFedAvg(num_clients=JOB.nodes, num_rounds=JOB.rounds, persistor_id="", task_check_period=0.05))
-    script = Path(__file__).with_name("nvflare_client.py")
-    job.to_clients(ScriptRunner(script=str(script), framework=FrameworkType.NUMPY))
+    job.to_server({"server": {"task_request_interval": 0.05}})
+    job.to_clients(Site(), tasks=["train"])
     # With fewer threads than clients, the simulator starts a client's process afresh for each of its tasks.
     job.simulator_run(str(FOLDER / "workspace"), n_clients=JOB.nodes, threads=JOB.nodes, log_config="concise")
 
