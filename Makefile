@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CONTRACTS := $(BIN)/python scripts/contracts.py
 
-.PHONY: install demo test test-long test-docker test-kubernetes check contracts format
+.PHONY: install demo test test-long test-docker test-kubernetes check bench contracts format
 
 install: $(INSTALLED)
 
@@ -37,6 +37,9 @@ check: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(CONTRACTS) lint
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(BENCH)
 
 contracts: $(INSTALLED)
 	$(CONTRACTS) build
