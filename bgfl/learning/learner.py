@@ -37,10 +37,10 @@ class Learner:
         self.blueprint, self._seed, self._code = blueprint, seed, code
         self._schema = blueprint.data_schema
         self._module, functions = self._build()
-        self._is_own = "build_model" in functions
+        self.is_own = "build_model" in functions
         own = own_loss(functions["loss"], self._schema) if "loss" in functions else None
         self.loss, self._scoring_loss = own or training_loss(self._schema), own or scoring_loss(self._schema)
-        unrolled = not self._is_own and not own and Unrolled.suits(self._module)
+        unrolled = not self.is_own and not own and Unrolled.suits(self._module)
         self._state = State(self._module if unrolled else self._module.to(_device()))
         self._state.load(frozen or {})
         self.manifest = self._state.manifest
@@ -61,7 +61,7 @@ class Learner:
         step = make_step(self._passes.parameters, self.blueprint.training)
         with self._running("training"):
             for number, (x, y) in enumerate(self.batches(rows, seed)):
-                step(self._own_gradients(x, y, seed + number) if self._is_own else self._passes.gradients(x, y))
+                step(self._own_gradients(x, y, seed + number) if self.is_own else self._passes.gradients(x, y))
         return self._passes.weights()
 
     def outputs(self, weights: Tensors, x: Array) -> Array:
@@ -113,14 +113,14 @@ class Learner:
         block = size * max(1, _VALUES_AT_ONCE // (size * prod(self._schema.input_shape)))
         for _ in range(settings.epochs_for(len(rows))):
             order = random.permutation(len(rows))
-            if self._is_own and len(order) > size > 1 and len(order) % size == 1:
+            if self.is_own and len(order) > size > 1 and len(order) % size == 1:
                 order = order[:-1]  # a last batch of one row would tell BatchNorm that nothing varies
             for start in range(0, len(order), block):
                 picked = order[start : start + block]
                 x, y = _tensor(rows.x[picked]), _tensor(rows.y[picked])
                 for inputs, targets in zip(torch.split(x, size), torch.split(y, size), strict=True):
                     # BatchNorm refuses a single row, and the same row twice has the same mean loss.
-                    is_alone = self._is_own and len(targets) == 1
+                    is_alone = self.is_own and len(targets) == 1
                     yield (inputs[[0, 0]], targets[[0, 0]]) if is_alone else (inputs, targets)
 
     def _forward(self, weights: Tensors, x: Array) -> Tensor:

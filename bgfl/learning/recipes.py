@@ -8,10 +8,10 @@ _FOR_TABLES = {"learning_rate": 0.008, "warm_up": 8, "weight_decay": 0.001, "min
 
 
 def suited_training(blueprint: Blueprint) -> TrainingSettings:
-    """The built-in mlp on a table has a recipe of its own. Whoever names an optimiser gets just that optimiser."""
+    """The built-in mlp on a table has a recipe of its own, made for Adam."""
     training = blueprint.training
     given = training.model_fields_set
-    if not takes_squares(blueprint) or "optimizer" in given:
+    if not takes_squares(blueprint) or training.optimizer != "adam":
         return training
     settled = given | ({"min_batches"} if "epochs" in given else set())
     return training.model_copy(update={name: value for name, value in _FOR_TABLES.items() if name not in settled})

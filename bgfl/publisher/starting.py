@@ -6,6 +6,7 @@ from pathlib import Path
 from bgfl.learning.cells import label_key, name_key
 from bgfl.learning.export import Exported, load_export
 from bgfl.learning.learner import Learner
+from bgfl.learning.models import network_kind
 from bgfl.learning.preprocessing import fit_schema
 from bgfl.learning.pretrained import overlay, read_weights
 from bgfl.learning.recipes import suited_training
@@ -62,9 +63,12 @@ def model_code(model: ModelSettings) -> bytes | None:
 
 def prepare_model(blueprint: Blueprint, seed: int, validation: Rows) -> Start:
     """Raises InputError for a model that nodes could not train."""
-    code, notes = model_code(blueprint.model), []
+    code = model_code(blueprint.model)
     learner = Learner(blueprint, seed=seed, code=code)
     weights, frozen = learner.initial()
+    network = "the model file's" if learner.is_own else network_kind(blueprint)
+    trained, fixed = (sum(tensor.size for tensor in part.values()) for part in (weights, frozen))
+    notes = [f"Model: {network}, with {trained:,} weights to train{f' and {fixed:,} frozen' if fixed else ''}."]
     if blueprint.model.start_from:
         path, earlier = Path(blueprint.model.start_from), _earlier(blueprint.model)
         tensors, note = overlay(weights | frozen, earlier.tensors if earlier else read_weights(path), path)

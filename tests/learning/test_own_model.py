@@ -161,7 +161,7 @@ def test_a_task_starts_from_the_tensors_of_a_file_that_fit(start, arrays, tmp_pa
     safetensors.torch.save_file(stored, path)
     begun, _ = start(arrays(), code, model__start_from=str(path))
     assert (begun.frozen["0.weight"] == 0.5).all() and (begun.learner.module(begun.weights)[0].bias == 1).all()
-    assert "2 of 4 tensors" in begun.notes[0] and "'1.weight'" in begun.notes[0]
+    assert "2 of 4 tensors" in begun.notes[1] and "'1.weight'" in begun.notes[1]
     with pytest.raises(InputError, match=r"no weights in .* have the name and shape"):
         start(arrays(), model__start_from=str(path))
     with pytest.raises(InputError, match="not a safetensors file"):
@@ -188,7 +188,8 @@ def test_a_table_gets_its_recipe_only_for_what_the_user_left_open(start, table, 
     assert training(source).epochs_for(rows=40) == 8
     assert training(source, training__epochs=1).epochs_for(rows=40) == 1
     assert training(source, training__learning_rate=0.5).learning_rate == 0.5
-    assert training(source, training__optimizer="adam") == training(arrays()) == plain
+    assert training(source, training__optimizer="sgd").weight_decay == 0
+    assert training(arrays()) == plain
 
 
 def test_layers_past_the_limit_are_refused_before_they_are_made(start, arrays):
