@@ -12,7 +12,7 @@ from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings, Kind
 from bgfl.protocol.tensors import Array
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serial|index|no\.?|nr\.?)$|^id[\W_])|[a-z](ID|Id)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|serial|index|no\.?|nr\.?)$|^id[\W_]|^unnamed: 0$)|[a-z](ID|Id)$")
 
 
 def choose_data_settings(source: Source, data: DataSettings) -> tuple[DataSettings, list[str]]:
@@ -115,5 +115,6 @@ def _identifies_rows(table: Table, name: str, data: DataSettings) -> bool:
     if len(values) < 10 or (values != np.rint(values)).any():
         return False
     distinct = len(pd.unique(values))
-    counts_rows = distinct == len(values) and np.ptp(values) < 1.1 * len(values)
+    # Measurements within this span would have repeated a value about ten times or more.
+    counts_rows = distinct == len(values) and np.ptp(values) < max(1.1 * distinct, distinct**2 / 20)
     return bool(counts_rows or (named_so and distinct > 0.5 * len(values)))

@@ -71,7 +71,8 @@ class Source(ABC):
             return days(cells)
         dates, present = as_dates(cells, data), ~is_missing(cells.astype("str"), data)
         if dates is None and looks_like_dates(cells, data):
-            raise self.fault(cells, present, "may begin with the day or the month. Set data.day_first to true or false")
+            advice = "Write dates like 2024-01-31, or set data.day_first to true or false"
+            raise self.fault(cells, present, f"may begin with the day or the month. {advice}")
         values = np.full(len(cells), np.nan) if dates is None else days(dates)
         if (strays := present & np.isnan(values)).any():
             raise self.fault(cells, strays, f"is not a date, or not written like the others. {_CORRECT}")

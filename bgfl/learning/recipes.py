@@ -4,7 +4,14 @@ from bgfl.learning.models import takes_squares
 from bgfl.protocol.learning_settings import TrainingSettings
 from bgfl.protocol.schema import Blueprint
 
-_FOR_TABLES = {"learning_rate": 0.008, "warm_up": 8, "weight_decay": 0.001, "min_batches": 16}
+_FOR_TABLES = {
+    "epochs": 4,
+    "batch_size": 64,
+    "min_batches": 16,
+    "learning_rate": 0.008,
+    "warm_up": 8,
+    "weight_decay": 0.001,
+}
 
 
 def suited_training(blueprint: Blueprint) -> TrainingSettings:

@@ -23,7 +23,7 @@ class DataSettings(Record):
     )
     drop: tuple[str, ...] = Field((), description="Columns to leave out.")
     keep: tuple[str, ...] = Field((), description="Columns to use although they look like IDs.")
-    categories: tuple[str, ...] = Field((), description="Columns that hold categories although they look like numbers.")
+    categories: tuple[str, ...] = Field((), description="Columns that hold categories, even if written as numbers.")
     columns: tuple[str, ...] = Field((), description="The names of the columns, for files that have no header.")
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, for files that leave it in doubt.")
     day_first: bool | None = Field(None, description="Whether 01/02/2024 is in February, for files that leave it open.")

@@ -185,7 +185,7 @@ def test_a_table_gets_its_recipe_only_for_what_the_user_left_open(start, table, 
         return start(source, data__target="y", **changes)[0].learner.blueprint.training
 
     source, plain = table("a,y\n1,0\n2,1\n", target="y"), TaskSettings().training
-    assert training(source).epochs_for(rows=40) == 8
+    assert training(source).epochs_for(rows=100) == 8
     assert training(source, training__epochs=1).epochs_for(rows=40) == 1
     assert training(source, training__learning_rate=0.5).learning_rate == 0.5
     assert training(source, training__optimizer="sgd").weight_decay == 0

@@ -62,6 +62,7 @@ def test_the_choices_are_stated(table):
     random = np.random.default_rng(0)
     columns = {
         "row": range(100),
+        "number": random.permutation(400)[:100],
         "part": [f"P{number}" for number in range(100)],
         "order_id": random.choice(10**6, 100),
         "rpm": random.choice(10**6, 100),
@@ -71,8 +72,8 @@ def test_the_choices_are_stated(table):
     }
     source = table(pd.DataFrame(columns).to_csv(index=False), target="y")
     data, notes = choose_data_settings(source, DataSettings(target="y", keep="ROW"))
-    assert (data.drop, data.categories, data.balance) == (("part", "order_id"), ("doors",), True)
-    for words in ("2 classes", "'bad' is rare (4.0%)", "1 of 100 rows", "IDs: 'part', 'order_id'", "empty: 'blank'"):
+    assert (data.drop, data.categories, data.balance) == (("number", "part", "order_id"), ("doors",), True)
+    for words in ("2 classes", "'bad' is rare (4.0%)", "1 of 100 rows", "IDs: 'number', 'part'", "empty: 'blank'"):
         assert words in " ".join(notes)
 
 

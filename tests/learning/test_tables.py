@@ -109,7 +109,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_rows(table, prepare, nam
         (text().replace("load", ""), "line 1: column 4 has values but no name"),
         (text() + "Total,,57,19522,\n", "line 7: 'Total' begins a row of totals"),
         (text().replace("2024-03-07", "2024-03-37"), "line 4: '2024-03-37' in column 'day' is not a date"),
-        ("day,fault\n01/02/2024,no\n03/04/2024,yes\n", "line 2: '01/02/2024' .* Set data.day_first"),
+        ("day,fault\n01/02/2024,no\n03/04/2024,yes\n", "line 2: '01/02/2024' .* set data.day_first"),
         ("load;fault\n1,200;no\n980;yes\n1,500;no\n", "line 2: '1,200' .* set data.decimal"),
         ("load,fault\n" + "".join(f"{n}.5 kg,{n % 2}\n" for n in range(30)), "line 2: '0.5 kg' .* not a number"),
         (text(ROWS), "has no header, so its columns are 'column1'"),
