@@ -62,6 +62,7 @@ def test_export_saves_the_best_version(standing, tmp_path):
     saved = bgfl_json("export", 1, "--out", tmp_path, cwd=standing.office)
     described = json.loads((tmp_path / "model.json").read_text())
     assert saved["best"] and described["weights_sha256"] == saved["digest"]
+    assert (tmp_path / "model.onnx").exists()
 
 
 def test_audit_replays_with_the_key_and_says_so_without(standing, tmp_path):

@@ -62,7 +62,7 @@ def cancel(task: TaskNumber, consortium: ConsortiumFile = None, key: KeyFile = N
 @app.command()
 def export(
     task: TaskNumber,
-    out: Annotated[Path, Option(metavar="DIR", help="Where to save the weights, preprocessing and model card.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to save the weights, ONNX, preprocessing and card.")],
     version: Annotated[int | None, Option(metavar="V", help="By default the best on the validation rows.")] = None,
     consortium: ConsortiumFile = None,
     key: KeyFile = None,
@@ -71,6 +71,13 @@ def export(
 ) -> None:
     """Save a task's model, checked against its digest on chain."""
     saved = client_with_key(consortium, key, ipfs).export(task, out, version)
+    from bgfl.learning.export import CODE, load_export
+    from bgfl.learning.onnx_export import export_onnx
+
+    if load_export(out).code is None:
+        export_onnx(out)
+    else:  # converting would run the publisher's code, which nobody here has approved
+        note(f"For ONNX, read {out / CODE} and then run `bgfl onnx {shlex.quote(str(out))}`.")
     if as_json:
         return say_json(saved)
     say(f"Saved version {saved.version} of task {task} in {out}{os.sep}")
