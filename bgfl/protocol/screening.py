@@ -25,6 +25,7 @@ _CLEAR_FALL = Fraction(99, 100)
 _TOLERATED_RISE = Fraction(103, 100)
 _CLEAR_RISE = Fraction(11, 10)
 _HARMFUL_RISE = Fraction(3, 2)
+_SLIGHT_SKILL_DROP = Fraction(1, 10)
 _WILD_RISE = 10
 _RUINOUS_RISE = 50
 _CLEAR_SKILL_GAIN = 20
@@ -84,6 +85,11 @@ class SoloReading(NamedTuple):
         damages = self._skill_drop > _CLEAR_SKILL_DROP and self.lesson - 3 * self._skill_drop < -CHANCE
         misleads = (damages or self.lesson < _MISLEADING_LESSON) and self._raises_loss
         return misleads or (self._exceeds(_WILD_RISE) and not self.is_promising)
+
+    @property
+    def is_slight(self) -> bool:
+        """A good model has a small loss, which an honest site with few rows can double by overfitting."""
+        return _SLIGHT_SKILL_DROP * self.base_skill > abs(self._skill_drop) and self.loss < self.base_loss + ONE // 2
 
     @property
     def is_ruinous(self) -> bool:
@@ -176,6 +182,8 @@ class _Hearing:
     def _left_out(self, seat: int) -> Ruling:
         if self._solos[seat].is_specialist:
             return _neutral("fits its own rows but not the others", 0)
+        if self._solos[seat].is_slight:
+            return _neutral("makes a good model slightly worse", 0)
         return _harmful("works against the validation rows")
 
 

@@ -15,6 +15,7 @@ CONVERGED = IDLE._replace(loss=600_000, skill=1770, lesson=-900, own_gain=-80)
 FEW_CLASSES = IDLE._replace(loss=4_000_000, skill=1650, lesson=900, own_gain=900)
 NARROW_RANGE = IDLE._replace(loss=3_000_000, base_skill=850, skill=100, lesson=-850, own_gain=800)
 MISLEADING = IDLE._replace(loss=900_000, skill=1500, lesson=-700, own_gain=-200)
+OVERFITTED = IDLE._replace(loss=850_000, skill=1700, lesson=-1400, own_gain=-200)
 FLIPPED = IDLE._replace(loss=4_000_000, skill=300, lesson=-1700, own_gain=-700)
 NOISE = IDLE._replace(loss=300_000_000, base_skill=0, skill=0)
 
@@ -52,6 +53,7 @@ class Script:
         (CONVERGED, 2_000_000, HARMFUL, 0),
         (NARROW_RANGE, 20_000, NEUTRAL, 0),
         (NARROW_RANGE, -20_000, NEUTRAL, WEIGHT),
+        (OVERFITTED, 20_000, NEUTRAL, 0),
         (MISLEADING, 20_000, HARMFUL, 0),
         (MISLEADING, -100, HARMFUL, 0),
         (MISLEADING, -20_000, NEUTRAL, WEIGHT),
