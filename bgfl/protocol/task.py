@@ -26,7 +26,7 @@ class Label(Record):
     description: str
     dataset: str
     metric: Metric
-    decimals: int = Field(ge=-300, le=300)
+    decimals: int = Field(ge=-290, le=290)
     privacy: Guarantee | None = None
 
     def to_chain(self, value: float) -> int:
