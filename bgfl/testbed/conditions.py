@@ -1,5 +1,6 @@
 """Nodes that are slow, thinly connected, or offline for part of the time."""
 
+import math
 import re
 import threading
 import time
@@ -41,6 +42,8 @@ class Conditions:
 
     @classmethod
     def parse(cls, speed: float | None, slow: str | None, bandwidth: float | None, offline: str | None) -> "Conditions":
+        if not all(map(math.isfinite, (speed or 0, bandwidth or 0))):
+            raise InputError("--speed and --bandwidth take finite numbers")
         slowed = re.fullmatch(rf"(\d{{1,5}}):{_NUMBER}", slow or "0:1")
         if slowed is None or float(slowed[2]) < 1:
             raise InputError(f"--slow takes COUNT:TIMES, such as 2:10 for two nodes ten times slower, not '{slow}'")

@@ -1,0 +1,24 @@
+import pytest
+
+from bgfl.reproduce.appfl_men_data import Deal
+from tests.harness import bgfl_json, public_data
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_mnist_is_dealt_as_in_the_paper(seed):
+    public_data("mnist")
+    division = Deal(seed).division({})
+    classes = [set(share.y.tolist()) for share in division.shares]
+    assert len(classes) == 8 and all(1 <= len(held) <= 4 for held in classes) and len(set().union(*classes)) == 10
+    assert all(152 <= len(share) <= 951 for share in division.shares)
+    held = {image.tobytes() for share in division.shares for image in share.x}
+    assert not held & {image.tobytes() for image in division.validation.x}
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_the_quick_reproduction_writes_every_table_and_plot(tmp_path):
+    public_data("mnist")
+    results = bgfl_json("reproduce", "appfl-men", "--quick", "--out", tmp_path)
+    assert (len(results["tables"]), len(list(tmp_path.glob("*.png")))) == (5, 4)
+    assert results["tables"][0]["rows"][-1]["Times fewer bytes"] > 20
