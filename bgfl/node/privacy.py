@@ -11,7 +11,7 @@ from bgfl.chain.state import Task
 from bgfl.node.joining import CannotJoinError
 from bgfl.node.site import Site
 from bgfl.node.trainer import Trainer
-from bgfl.protocol.appfl_settings import Guarantee
+from bgfl.protocol.appfl_settings import DELTA, Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import DataError, ProtocolError
 from bgfl.protocol.files import PRIVATE, write_atomically
@@ -40,6 +40,16 @@ class _Charges(Record):
     charges: tuple[Charge, ...]
 
 
+class Statement(Record):
+    """`spent` and `budget` are values of ε. Tasks without privacy are not counted, and have no bound."""
+
+    dataset: str
+    spent: float
+    delta: float
+    budget: float | None
+    tasks: tuple[int, ...]
+
+
 class PrivacyLedger:
     """One dataset's. With no `budget`, only each task's own ε limits it."""
 
@@ -52,6 +62,16 @@ class PrivacyLedger:
             return _Charges.from_bytes(self._path.read_bytes()).charges if self._path.exists() else ()
         except ProtocolError as error:
             raise DataError(f"the privacy ledger {self._path} is damaged; restore it from a backup: {error}") from None
+
+    def statement(self) -> Statement:
+        charges, delta = self.charges(), self.budget.delta if self.budget else DELTA
+        return Statement(
+            dataset=self._dataset,
+            spent=epsilon_of((charge.total for charge in charges), delta),
+            delta=delta,
+            budget=self.budget.epsilon if self.budget else None,
+            tasks=tuple(sorted({charge.scope.task for charge in charges})),
+        )
 
     def can_bear(self, *more: Charge) -> bool:
         spendings = [charge.total for charge in (*self.charges(), *more)]

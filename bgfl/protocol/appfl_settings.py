@@ -8,7 +8,7 @@ from bgfl.protocol.base import Record
 
 KEEP, SKIP = 0.04, 0.5
 """What a choice of `compression` means, unless the two settings below say otherwise."""
-_DELTA, _CLIP = 1e-5, 1.0
+DELTA, _CLIP = 1e-5, 1.0
 
 Compression = Annotated[
     Literal["none", "auto", "int8", "top-k", "skip"],
@@ -38,7 +38,7 @@ class Guarantee(Record):
     """(ε, δ)-differential privacy for each of a site's examples."""
 
     epsilon: float = Field(gt=0)
-    delta: float = Field(_DELTA, gt=0, le=0.01)
+    delta: float = Field(DELTA, gt=0, le=0.01)
 
     def __str__(self) -> str:
         return f"ε = {self.epsilon:g}, δ = {self.delta:g}"
@@ -48,7 +48,7 @@ class PrivacySettings(Record):
     epsilon: float | None = Field(
         None, ge=0.05, le=1000, description="Train with DP-SGD, at a cost to each site of this ε at most."
     )
-    delta: float = Field(_DELTA, ge=1e-12, le=0.01, description="δ; keep it well below 1 ÷ a site's rows.")
+    delta: float = Field(DELTA, ge=1e-12, le=0.01, description="δ; keep it well below 1 ÷ a site's rows.")
     clip: float = Field(_CLIP, gt=0, description="The norm to which each example's gradient is clipped.")
     updates: int | None = Field(
         None, ge=1, le=10**8, description="How many updates a site spreads ε over; by default one for each step."
@@ -56,7 +56,7 @@ class PrivacySettings(Record):
 
     @model_validator(mode="after")
     def _check_is_on(self) -> Self:
-        if self.epsilon is None and (self.delta, self.clip, self.updates) != (_DELTA, _CLIP, None):
+        if self.epsilon is None and (self.delta, self.clip, self.updates) != (DELTA, _CLIP, None):
             raise ValueError("these settings protect nothing without privacy.epsilon")
         return self
 

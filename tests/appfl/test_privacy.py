@@ -1,18 +1,23 @@
+import json
 import subprocess
 import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tomlkit
 from opacus.accountants import RDPAccountant
+from typer.testing import CliRunner
 
+from bgfl.cli.main import app
 from bgfl.learning.private import PrivateLearner
 from bgfl.learning.rows import Rows
 from bgfl.learning.sources import choose_data_settings, source_from_arrays
-from bgfl.node.privacy import BudgetedTrainer, PrivacyLedger, ledger_of
+from bgfl.node.privacy import BudgetedTrainer, PrivacyLedger
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.compression import norm
 from bgfl.protocol.errors import DataError, InputError
+from bgfl.protocol.keystore import save_identity
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.privacy import Spending, epsilon_of, update_cost
 from bgfl.protocol.settings import TaskSettings
@@ -39,6 +44,16 @@ def drafted(changes):
 
 def scope(task):
     return Scope(chain=1, contract="0x", task=task)
+
+
+def typed_budget(trial, node, folder):
+    trial.network.connection.save(folder / "consortium.json")
+    save_identity(folder / "key.json", node.identity, "")
+    site = node.site.model_dump(mode="json", include={"folder", "datasets"}, exclude_none=True)
+    (folder / "site.toml").write_text(tomlkit.dumps(site | {"key": "key.json"}))
+    return json.loads(
+        CliRunner().invoke(app, ["budget", str(folder / "site.toml"), "--json"], catch_exceptions=False).stdout
+    )
 
 
 def difference(one, other):
@@ -122,8 +137,8 @@ def test_private_tasks_learn_cost_no_credit_and_stop_at_a_sites_budget(trial, tm
     assert client.status(task.number).privacy == Guarantee(epsilon=8, delta=1e-5)
     client.export(task.number, tmp_path / "model")
     assert "ε = 8, δ = 1e-05" in (tmp_path / "model" / "MODEL_CARD.md").read_text()
-    (charge,) = ledger_of(guarded.site, "default").charges()
-    assert 7.8 < epsilon_of([charge.total], 1e-5) <= 8
+    (statement,) = typed_budget(trial, guarded, tmp_path)
+    assert 7.8 < statement["spent"] <= 8 and (statement["budget"], statement["tasks"]) == (8.5, [1])
 
     task = trial.start_task({"privacy.epsilon": 0.1, "training.optimizer": "sgd", "training.learning_rate": 10})
     trial.finish()
