@@ -43,7 +43,7 @@ def bench(
             note(f"{cell} failed: {error}")
             failed.add(cell)
         else:
-            note(f"{cell}: {figures['seconds']:.1f} s, {figures['round_seconds']:.3f} s a round")
+            note(f"{cell}: {figures['seconds']:.1f} s")
         results.save(cell, runs[cell])
     results.show()
     if failed:
@@ -64,8 +64,7 @@ def _measure(cell: str, seed: int, peers: Path, tiny: bool) -> Figures:
     workload = workload.tiny() if tiny else workload
     circumstances = {"taken": time.time(), "load": os.getloadavg()[0]}
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        figures = system(Trial(workload, seed, Path(folder), peers))
-    return circumstances | figures | {"update_ms": 1000 * figures["round_seconds"] / workload.nodes}
+        return circumstances | system(Trial(workload, seed, Path(folder), peers))
 
 
 if __name__ == "__main__":

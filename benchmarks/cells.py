@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from benchmarks.commands import quick_commands
+from benchmarks.commands import time_commands
 from benchmarks.systems import Bgfl, Figures, Peer, Trial
 from benchmarks.workloads import W1, W2, W3, Workload
 
@@ -25,9 +25,11 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w3-pytorch": (W3, Peer("pytorch")),
     "leader-4": (replace(W3, nodes=4, groups=1, rounds=2), Bgfl()),
     "leader-12": (replace(W3, nodes=12, groups=1, rounds=2), Bgfl()),
-    "gas": (replace(W2, nodes=20, groups=4, rounds=30), quick_commands),
+    "gas": (replace(W2, nodes=20, groups=4, rounds=30), Bgfl()),
     "scale-20": (replace(W2, nodes=20, groups=4), Bgfl()),
     "scale-200": (replace(W2, nodes=200, groups=20), Bgfl()),
+    "commands-1": (replace(W2, nodes=8, rounds=10), time_commands),
+    "commands-10": (replace(W2, nodes=8, rounds=100), time_commands),
 }
 
 
@@ -59,6 +61,10 @@ COMPARISONS = (
     Comparison("Gas an update", "gas_per_update", "gas", None, 64_000),
     Comparison("200 nodes, ms an update", "update_ms", "scale-200", "scale-20", 1.5),
     Comparison("200 nodes, gas an update", "gas_per_update", "scale-200", "scale-20", 1.5),
-    Comparison("bgfl --help, seconds", "help_seconds", "gas", None, 0.3),
-    Comparison("bgfl status, seconds", "status_seconds", "gas", None, 1),
+    Comparison("bgfl --help, seconds", "help_seconds", "commands-10", None, 0.3),
+    Comparison("bgfl status, seconds", "status_seconds", "commands-10", None, 1),
+    *(
+        Comparison(f"bgfl {command} on ten times more, seconds", f"{command}_seconds", "commands-10", "commands-1", 10)
+        for command in ("status", "audit", "export", "predict", "init")
+    ),
 )

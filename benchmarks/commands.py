@@ -1,33 +1,46 @@
-"""How long single commands take, from launch to exit."""
+"""How long single commands take on a standing testbed, from launch to exit."""
 
 import statistics
-import subprocess
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.systems import BGFL, ROOT, Bgfl, Figures, Trial
-from bgfl.testbed.network import Network
+import numpy as np
+
+from benchmarks.systems import Figures, Trial, run_bgfl
+
+_TRAINING_ROWS, _TABLE_ROWS_A_ROUND, _COLUMNS = 2000, 5000, 10
+_SCRIPT = """
+timed() {{ began=$EPOCHREALTIME; bgfl "${{@:2}}" >output; echo "$1 $began $EPOCHREALTIME" >>times; }}
+export BGFL_HOME=$PWD/testbed
+bgfl up --data rows.csv --target y --sites 1 --nodes-per-site {nodes}
+bgfl cancel 1 || true  # the demo, unless it is over
+task=$(bgfl publish testbed/tasks/rows/task.toml --set stop.rounds={rounds} --wait)
+for _ in 1 2 3; do
+    timed help --help
+    timed status status "$task"
+done
+timed audit audit "$task"
+timed export export "$task" --out model
+timed predict predict model table.csv
+timed init init table.csv --target y
+touch result.json
+"""
 
 
-def quick_commands(trial: Trial) -> Figures:
-    """Runs the workload, and then asks its chain about it."""
-    figures = Bgfl()(trial)
-    with _reopened(trial.folder / "run") as consortium:
-        commands = {"help_seconds": ("--help",), "status_seconds": ("status", "1", "--consortium", consortium)}
-        return figures | {name: statistics.median(_timed(*each) for _ in range(3)) for name, each in commands.items()}
+def time_commands(trial: Trial) -> Figures:
+    """Both the task's history and the table to read grow with the workload's rounds."""
+    work, folder = trial.workload, trial.folder
+    _write_table(folder / "rows.csv", _TRAINING_ROWS)
+    _write_table(folder / "table.csv", _TABLE_ROWS_A_ROUND * work.rounds)
+    outcome = run_bgfl(_SCRIPT.format(nodes=work.nodes, rounds=work.rounds), folder)
+    times = defaultdict(list)
+    for name, began, ended in map(str.split, (folder / "times").read_text().splitlines()):
+        times[f"{name}_seconds"].append(float(ended) - float(began))
+    return {"seconds": outcome.ended - outcome.began} | {name: statistics.median(each) for name, each in times.items()}
 
 
-@contextmanager
-def _reopened(run: Path) -> Iterator[Path]:
-    """The connection file of a run whose chain and IPFS are started again."""
-    with Network(run) as network:
-        network.connection.save(path := run.parent / "consortium.json")
-        yield path
-
-
-def _timed(*arguments: str | Path) -> float:
-    began = time.monotonic()
-    subprocess.run([*BGFL, *arguments], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
-    return time.monotonic() - began
+def _write_table(path: Path, rows: int) -> None:
+    x = np.random.default_rng(rows).normal(size=(rows, _COLUMNS))
+    header = ",".join([*(f"x{column}" for column in range(_COLUMNS)), "y"])
+    table = np.column_stack([x, x.sum(axis=1) > 0])
+    np.savetxt(path, table, "%.5g", ",", header=header, comments="")

@@ -56,8 +56,9 @@ def check_isolation() -> None:
         raise UnavailableError(f"the benchmarks need user namespaces: {trial.stderr.strip()}")
 
 
-def run_isolated(script: str, folder: Path, programs: Path, variables: Mapping[str, str], result: Path) -> Outcome:
-    """Runs a bash script in `folder`, which is also its home, until it has made the file `result`."""
+def run_isolated(script: str, folder: Path, programs: Path, variables: Mapping[str, str]) -> Outcome:
+    """Runs a bash script in `folder`, which is also its home, until it has made `result.json` there."""
+    result = folder / "result.json"
     (folder / "ray_bootstrap_config.yaml").write_text(_RAY_CLUSTER)
     places = {"HOME": str(folder), "TMPDIR": str(folder), "PATH": f"{programs}:{_SYSTEM_PATH}", "LANG": "C.UTF-8"}
     command, log = [*_ISOLATED, "bash", "-ec", f"ip link set lo up\n{script}"], folder / "output.log"

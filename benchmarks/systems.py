@@ -18,6 +18,7 @@ from bgfl.testbed.tools import find
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / "peers"
 Figures = dict[str, float]
+_TRAINING = ("epochs", "batch_size", "optimizer", "learning_rate")
 
 
 @dataclass(frozen=True)
@@ -38,16 +39,13 @@ class Bgfl:
 
     def __call__(self, trial: Trial) -> Figures:
         write_data(trial.workload, trial.folder)
-        result, run = trial.folder / "result.json", trial.folder / "run"
-        tools = {f"BGFL_{tool.upper()}_PROGRAM": str(find(tool)) for tool in ("ipfs", "anvil")}
         # The result's time is that of the command's exit, after it has stopped the chain and IPFS.
-        script = f"{shlex.join(self._command(trial))} > summary.json\ncp summary.json result.json"
-        outcome = run_isolated(script, trial.folder, Path(sys.executable).parent, tools | _IMPORTS, result)
-        summary = json.loads((trial.folder / "summary.json").read_text())
+        outcome = run_bgfl(f"{shlex.join(self._command(trial))} >summary.json\ntouch result.json", trial.folder)
+        summary, run = json.loads((trial.folder / "summary.json").read_text()), trial.folder / "run"
         verdicts = [node["verdicts"] for node in summary["nodes"]]
         groups = len({node["group"] for node in summary["nodes"]})
         round_ends = [point["seconds"] for point in summary["history"] if point["version"] % groups == 0]
-        return _common(outcome, round_ends) | {
+        return _common(trial, outcome, round_ends) | {
             "accuracy": summary["test"]["accuracy"],
             "updates": sum(sum(each.values()) - each.get("absent", 0) for each in verdicts),
             "refused": summary["refused"],
@@ -73,7 +71,7 @@ class Bgfl:
             **self.settings,
         }
         return [
-            *BGFL, "run", "--data=train.npz", "--validation=validation.npz", "--test=test.npz", "--out=run", "--json",
+            "bgfl", "run", "--data=train.npz", "--validation=validation.npz", "--test=test.npz", "--out=run", "--json",
             f"--nodes={work.nodes}", f"--rounds={work.rounds}", f"--seed={trial.seed}",
             *(f"--set={name}={json.dumps(value)}" for name, value in settings.items()),
         ]  # fmt: skip
@@ -88,7 +86,6 @@ class Peer:
 
     def __call__(self, trial: Trial) -> Figures:
         write_data(trial.workload, trial.folder)
-        result = trial.folder / "result.json"
         job = asdict(trial.workload) | {"seed": trial.seed, "loop": self.loop, "folder": str(trial.folder)}
         variables = {
             "JOB": json.dumps(job),
@@ -97,14 +94,16 @@ class Peer:
             "PYTHONPATH": os.pathsep.join(map(str, (PEERS, ROOT))),
         }
         script = f'source "$PEERS/launch.sh"\n{self.script}'
-        outcome = run_isolated(script, trial.folder, trial.peers / "bin", variables, result)
-        reported = json.loads(result.read_text())
-        return _common(outcome, reported.pop("round_ends")) | reported
+        outcome = run_isolated(script, trial.folder, trial.peers / "bin", variables)
+        reported = json.loads((trial.folder / "result.json").read_text())
+        return _common(trial, outcome, reported.pop("round_ends")) | reported
 
 
-BGFL = (sys.executable, "-m", "bgfl")
-_IMPORTS = {"PYTHONPATH": str(ROOT)}
-_TRAINING = ("epochs", "batch_size", "optimizer", "learning_rate")
+def run_bgfl(script: str, folder: Path) -> Outcome:
+    """In the script, `bgfl` is this working tree's."""
+    variables = {f"BGFL_{tool.upper()}_PROGRAM": str(find(tool)) for tool in ("ipfs", "anvil")}
+    script = f'bgfl() {{ python -m bgfl "$@"; }}\n{script}'
+    return run_isolated(script, folder, Path(sys.executable).parent, variables | {"PYTHONPATH": str(ROOT)})
 
 
 def install_peers(environment: Path) -> None:
@@ -118,12 +117,13 @@ def install_peers(environment: Path) -> None:
         mark.write_text("\n".join(wanted))
 
 
-def _common(outcome: Outcome, round_ends: list[float]) -> Figures:
+def _common(trial: Trial, outcome: Outcome, round_ends: list[float]) -> Figures:
     """The first round holds every system's start-up, so it counts only in the total."""
-    sampler = outcome.sampler
+    sampler, round_seconds = outcome.sampler, (round_ends[-1] - round_ends[0]) / (len(round_ends) - 1)
     return {
         "seconds": outcome.ended - outcome.began,
-        "round_seconds": (round_ends[-1] - round_ends[0]) / (len(round_ends) - 1),
+        "round_seconds": round_seconds,
+        "update_ms": 1000 * round_seconds / trial.workload.nodes,
         "pss_mib": sampler.peak_pss,
         "sampler_seconds": sampler.own_seconds,
         **{f"rss_mib.{kind}": size for kind, size in sampler.largest_rss().items()},
