@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from benchmarks.commands import time_commands
+from benchmarks.following import run_and_follow
 from benchmarks.systems import Bgfl, Figures, Peer, Trial
 from benchmarks.workloads import W1, W2, W3, Workload
 
@@ -25,7 +26,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w3-pytorch": (W3, Peer("pytorch")),
     "leader-4": (replace(W3, nodes=4, groups=1, rounds=2), Bgfl()),
     "leader-12": (replace(W3, nodes=12, groups=1, rounds=2), Bgfl()),
-    "gas": (replace(W2, nodes=20, groups=4, rounds=30), Bgfl()),
+    "gas": (replace(W2, nodes=20, groups=4, rounds=30), run_and_follow),
     "scale-20": (replace(W2, nodes=20, groups=4), Bgfl()),
     "scale-200": (replace(W2, nodes=200, groups=20), Bgfl()),
     "commands-1": (replace(W2, nodes=8, rounds=10), time_commands),
