@@ -1,6 +1,5 @@
 """Follows the chain's events. Blocks are taken to be final, as they are on a consortium network."""
 
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,7 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.state import Consortium
+from bgfl.chain.waking import SelectiveCondition
 from bgfl.protocol.errors import InputError, UnavailableError
 
 _BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range
@@ -22,7 +22,7 @@ class Reader:
 
     def __init__(self, connection: Connection, rpc: Rpc) -> None:
         self.state = Consortium()
-        self.changed = threading.Condition()
+        self.changed = SelectiveCondition()
         self.before_event: list[Callable[[Event], None]] = []
         self.after_event: list[Callable[[Event], None]] = []
         self.block = connection.first_block - 1

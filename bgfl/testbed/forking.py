@@ -16,6 +16,12 @@ from bgfl.testbed.processes import die_with_parent
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+# glibc would hand each small model's memory back to the kernel, and fault it in again for the next.
+_ENVIRONMENT |= {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
+}
 
 
 def warm_up() -> None:
