@@ -17,7 +17,7 @@ _QUICK_ATTACKS = ("label-flip", "scale")
 
 
 def on_mnist(study: Study, partition: str) -> None:
-    _defence(study, f"MNIST, {partition}", partial(mnist, partition=partition), rounds=30)
+    _defence(study, f"MNIST, {partition}", partial(mnist, partition=partition), rounds=15 if partition == "iid" else 30)
 
 
 def on_occupancy(study: Study) -> None:
