@@ -2,6 +2,7 @@ import pytest
 
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.settings import TaskSettings, parse_assignment, read_task_file
+from scripts import settings_page
 
 
 @pytest.mark.parametrize(
@@ -36,3 +37,7 @@ def test_a_task_file_names_files_beside_it_and_their_paths_are_not_published(tmp
     settings = read_task_file(path)
     assert (settings.validation, settings.stop.rounds) == (str(tmp_path / "rows.csv"), 4)
     assert str(tmp_path) not in settings.without_paths().model_dump_json()
+
+
+def test_the_page_of_settings_is_current():
+    assert settings_page.PAGE.read_text() == settings_page.page(), "run python scripts/settings_page.py"

@@ -92,7 +92,6 @@ def run(
     """Train on your own data, dealt out to a local consortium."""
     if test_lives and not test:
         raise InputError("--test-lives gives the lives of the units in --test, which is missing")
-    began = _begin()
     options = {
         "data.target": target,
         "data.drop": drop and [name.strip() for names in drop for name in names.split(",") if name.strip()],
@@ -102,6 +101,7 @@ def run(
         "seed": seed,
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
+    began = _begin()
     from bgfl.learning.sources import read_source, read_test
     from bgfl.publisher.starting import model_code
     from bgfl.testbed.conditions import Conditions
