@@ -67,6 +67,14 @@ class Puppets:
             self._at(seat).vote(task, submission.number, seat, Vote(ballot, score, reason))
         self.client.reader.refresh()
 
+    def unseat_leader(self, group: int) -> None:
+        """Its members complain until the contract replaces it."""
+        turn = self.task.groups[group].turn
+        for seat in turn.members.keys() - {turn.leader}:
+            if self.task.groups[group].turn is turn:
+                self._at(seat).complain(self.task, seat, turn)
+                self.client.reader.refresh()
+
     def close(self) -> None:
         self.network.stop()
 

@@ -6,7 +6,7 @@ from bgfl.chain.reader import Reader
 from bgfl.protocol.errors import BgflError, UnavailableError
 
 _POLL_SECONDS = 0.25
-_PATIENCE_SECONDS = 3
+_PATIENCE_SECONDS = 10
 
 
 class Index:

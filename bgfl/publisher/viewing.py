@@ -268,6 +268,6 @@ def _left_out(consortium: Consortium, task: Task) -> dict[str, str]:
     unseated = [address for address in task.claims if task.started and address not in task.seat_of]
     return (
         task.declined
-        | dict.fromkeys(task.unanswered(consortium), "it did not answer")
+        | dict.fromkeys(task.unanswered(consortium), f"it did not answer{', or was admitted later' * task.is_over}")
         | dict.fromkeys(unseated, "it was not selected, or joined after the groups were formed")
     )

@@ -27,6 +27,16 @@ def api(standing):
         yield served
 
 
+@pytest.fixture
+def cancel_leftovers(standing):
+    """A test that fails must not leave an endless task running under the others."""
+    yield
+    client = standing.client()
+    for task in client.tasks():
+        if not task.ended:
+            client.cancel(task.task)
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright

@@ -79,14 +79,15 @@ def test_the_report_shows_the_same_with_no_server(standing, api, page, tmp_path)
     check_attackers_trail(page, api, attacker)
 
 
-def test_a_live_task_grows_without_a_reload_and_obeys_only_the_token(standing, api, page):
+def test_a_live_task_grows_without_a_reload_and_obeys_only_the_token(standing, api, page, cancel_leftovers):
     number = standing.client().publish(standing.settings({"groups.count": 2, "stop.rounds": 100_000}))
     page.goto(f"{api.url}/#/tasks/{number}")
     expect(page.get_by_role("region", name="Waiting for")).to_contain_text(re.compile("node-0.* left"))
     expect(figure(page, "Versions")).not_to_have_text(figure(page, "Versions").inner_text())
     page.get_by_role("button", name="Cancel task").press("Enter")
     page.get_by_label("token").fill("wrong")
-    page.keyboard.press("Enter")
+    with page.expect_console_message(lambda message: "401" in message.text):
+        page.keyboard.press("Enter")
     expect(page.get_by_text("That is not the server's token.")).to_be_visible()
     assert "401" in page.errors.pop() and api.get(f"/tasks/{number}")["state"] == "running"
     page.get_by_label("token").fill(TOKEN)

@@ -75,7 +75,7 @@ def test_gas_is_that_of_the_blocks_that_hold_the_tasks_transactions(standing, ap
     assert api.get("/tasks/1/costs")["gas"] == sum(standing.chain.gas_used(block, block) for block in blocks)
 
 
-def test_a_published_upload_runs_streams_and_can_be_cancelled(standing, api):
+def test_a_published_upload_runs_streams_and_can_be_cancelled(standing, api, cancel_leftovers):
     stream = api.request("GET", "/v1/events", preload_content=False)
     lines = iter(stream)
     assert next(lines) == b"event: up\n"

@@ -2,6 +2,7 @@ import pytest
 
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.protocol.identity import Identity
+from bgfl.protocol.keystore import save_identity
 from bgfl.publisher import seating
 from bgfl.publisher.finding import NoAccessError
 from tests.publisher.standing import Standing
@@ -21,6 +22,13 @@ def test_reputation_from_one_task_counts_toward_r_in_the_next(standing):
     assert refused.state == "failed" and ["reputation" in node.reason for node in refused.left_out] == [True] * 4
     client.wait(client.publish(standing.task_file))
     assert client.wait(client.publish(demanding)).state == "finished"
+
+
+def test_a_key_file_is_opened_only_when_it_is_needed(standing, tmp_path):
+    save_identity(tmp_path / "key", standing.chain.identity, "open sesame")
+    assert len(standing.client(key=tmp_path / "key", password="wrong").nodes()) == 4
+    opened = standing.client(key=tmp_path / "key", password="open sesame")
+    assert opened.identity.address == standing.chain.identity.address
 
 
 def test_only_the_publisher_cancels_and_only_key_holders_export(standing, tmp_path):

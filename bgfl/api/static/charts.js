@@ -57,7 +57,9 @@ function chart(label, describe) {
   frame.onmousedown = (event) => (pressedAt = event.clientX);
   frame.onmouseup = (event) => target?.path && Math.abs(event.clientX - pressedAt) < 3 && (location.hash = target.path);
   frame.addEventListener("dblclick", () => (isZoomed = false));
-  new ResizeObserver(() => frame.clientWidth && plot?.setSize({ width: frame.clientWidth, height: plot.height })).observe(frame);
+  new ResizeObserver(
+    () => frame.clientWidth && plot?.setSize({ width: frame.clientWidth, height: plot.height }),
+  ).observe(frame);
 
   return {
     element: h("div", null, frame, caption),
@@ -76,7 +78,12 @@ function chart(label, describe) {
         frame.replaceChildren();
         const hooks = { ...options.hooks, setCursor: [point], setSelect: [() => (isZoomed = true)] };
         const cursor = { y: false, drag: { x: true, dist: 3 }, ...options.cursor };
-        const usual = { width: frame.clientWidth, height: CHART_HEIGHT, legend: { show: false }, padding: [10, 24, 0, 0] };
+        const usual = {
+          width: frame.clientWidth,
+          height: CHART_HEIGHT,
+          legend: { show: false },
+          padding: [10, 24, 0, 0],
+        };
         plot = new uPlot({ ...usual, ...options, cursor, hooks }, data, frame);
         plots.add(plot);
         builtFor = shape;
@@ -101,7 +108,11 @@ function scoreCard(number) {
     const dot = (token, size) => ({ show: true, size, fill: () => colour(token), stroke: () => colour(token) });
     const series = [
       {},
-      { stroke: () => colour("--accent"), width: 2, points: { ...dot("--accent", 4), show: () => scored.length <= 40 } },
+      {
+        stroke: () => colour("--accent"),
+        width: 2,
+        points: { ...dot("--accent", 4), show: () => scored.length <= 40 },
+      },
       { stroke: () => colour("--good"), points: dot("--good", 10) },
     ];
     const data = [
@@ -143,11 +154,20 @@ function creditsCard() {
       nodes = credits.filter((node) => node.address in history.credits);
       if (history.submissions.length < 2) return figure.showNothing("No submission has moved any credit yet.");
       const width = nodes.length > 40 ? 1 : 1.5;
-      const lines = nodes.map((node) => ({ stroke: () => colour(groupToken(node.group)), width, points: { show: false } }));
+      const lines = nodes.map((node) => ({
+        stroke: () => colour(groupToken(node.group)),
+        width,
+        points: { show: false },
+      }));
       const cursor = { points: { show: false } };
       const options = { series: [{}, ...lines], scales: CREDIT_SCALES, axes: [countAxis(), valueAxis()], cursor };
       const data = [history.submissions, ...nodes.map((node) => history.credits[node.address])];
-      figure.show(nodes.map((node) => node.group).join(), options, data, "One line for each node, in its group's colour, by submission.");
+      figure.show(
+        nodes.map((node) => node.group).join(),
+        options,
+        data,
+        "One line for each node, in its group's colour, by submission.",
+      );
     },
   };
 }

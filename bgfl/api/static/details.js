@@ -61,7 +61,11 @@ function resultPage(number, find) {
   async function refresh() {
     const [version, made] = await find();
     const heading = version ? `Version ${version.version}` : `Submission ${made.submission}`;
-    const story = !made ? "The initial weights of " : version ? `Made by submission ${made.submission} of ` : "It made no version of ";
+    const story = !made
+      ? "The initial weights of "
+      : version
+        ? `Made by submission ${made.submission} of `
+        : "It made no version of ";
     const marks = [made && badge(made.outcome), version?.best && badge("best")];
     const about = h("span", null, story, link(`/tasks/${number}`, `task ${number}`), ".");
     fill(head, title(heading, marks, [about], version && downloadButton(number, version.version, "Download")));
@@ -70,7 +74,10 @@ function resultPage(number, find) {
     for (const section of judged) section.hidden = !made;
     members.show(made?.verdicts ?? []);
     voters.show(made?.votes ?? []);
-    fill(sealed, made?.record_unread && `Weights and reasons are in the sealed record, which was not read: ${made.record_unread}.`);
+    fill(
+      sealed,
+      made?.record_unread && `Weights and reasons are in the sealed record, which was not read: ${made.record_unread}.`,
+    );
   }
 
   const cards = [card("Origin", origin, { width: "narrow" }), card("On the chain", proof, { width: "wide" }), judged];
@@ -105,7 +112,11 @@ function nodePage(address) {
       ["Task", (move) => link(`/tasks/${move.task}`, move.task)],
       ["Submission", (move) => (move.submission ? link(place(move), move.submission) : "–")],
       ["Credit", (move) => move.credit.toFixed(3), "number"],
-      ["Change", (move) => (!move.change ? "–" : `${move.change < 0 ? "−" : "+"}${Math.abs(move.change).toFixed(3)}`), "number"],
+      [
+        "Change",
+        (move) => (!move.change ? "–" : `${move.change < 0 ? "−" : "+"}${Math.abs(move.change).toFixed(3)}`),
+        "number",
+      ],
       ["Why", why, "prose"],
       ["Time", (move) => when(move.time), "number"],
     ],
@@ -130,10 +141,20 @@ function nodePage(address) {
 
   async function refresh() {
     const [node, all] = await Promise.all([get(`/nodes/${address}`), list(`/nodes/${address}/credits`)]);
-    moves = all.map((move, at) => ({ ...move, change: all[at - 1]?.task === move.task ? move.credit - all[at - 1].credit : null }));
+    moves = all.map((move, at) => ({
+      ...move,
+      change: all[at - 1]?.task === move.task ? move.credit - all[at - 1].credit : null,
+    }));
     fill(head, title(node.name, node.revoked && badge("revoked"), [code(node.address)]));
     const tasks = node.tasks.map((task, at) => [at > 0 && ", ", link(`/tasks/${task}`, task)]);
-    fill(about, facts({ Reputation: node.reputation.toFixed(3), Endpoint: node.endpoint ?? "none, so it never leads", Tasks: tasks.length ? tasks : "none" }));
+    fill(
+      about,
+      facts({
+        Reputation: node.reputation.toFixed(3),
+        Endpoint: node.endpoint ?? "none, so it never leads",
+        Tasks: tasks.length ? tasks : "none",
+      }),
+    );
     drawCredit(node.tasks);
     history.show(moves.toReversed());
   }

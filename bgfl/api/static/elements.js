@@ -37,13 +37,15 @@ function fill(element, ...children) {
   const focused = element.contains(document.activeElement) && keyOf(document.activeElement);
   element.replaceChildren(...fresh.childNodes);
   const controls = focused ? [...element.querySelectorAll("a, button:enabled")] : [];
-  if (focused) (controls.find((control) => keyOf(control) === focused) ?? controls.at(-1))?.focus({ preventScroll: true });
+  if (focused)
+    (controls.find((control) => keyOf(control) === focused) ?? controls.at(-1))?.focus({ preventScroll: true });
 }
 
 const whole = (number) => number.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const score = (value) => (value == null ? "–" : Math.abs(value) < 1000 ? value.toPrecision(4) : whole(Math.round(value)));
+const score = (value) =>
+  value == null ? "–" : Math.abs(value) < 1000 ? value.toPrecision(4) : whole(Math.round(value));
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const metricName = (metric) => ({ rmse: "RMSE", mae: "MAE", r2: "R²", f1: "F1" })[metric] ?? metric.replace("_", " ");
@@ -69,7 +71,8 @@ const nodeLink = (node) => link(`/nodes/${node.address}`, node.name);
 const code = (text) => h("code", null, text);
 const empty = (...text) => h("p.empty", null, text);
 const bar = (share) => h("span.bar", null, h("span", { style: { width: percent(Math.min(1, share)) } }));
-const button = (label, onclick, attributes) => h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
+const button = (label, onclick, attributes) =>
+  h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
 
 function badge(word, tone = Object.keys(TONES).find((each) => TONES[each].includes(word))) {
   return h(tone ? `span.badge.${tone}` : "span.badge", null, word);
@@ -78,7 +81,12 @@ function badge(word, tone = Object.keys(TONES).find((each) => TONES[each].includ
 function title(heading, mark, lines, actions) {
   document.title = `${heading} · BGFL`;
   const below = present(lines).map((line) => h("p.faint", null, line));
-  return h("div.title", null, h("div", null, h("h1", null, h("bdi", null, heading), mark), below), h("div.actions", null, actions));
+  return h(
+    "div.title",
+    null,
+    h("div", null, h("h1", null, h("bdi", null, heading), mark), below),
+    h("div.actions", null, actions),
+  );
 }
 
 function card(heading, body, { width, tools } = {}) {
@@ -87,7 +95,11 @@ function card(heading, body, { width, tools } = {}) {
 }
 
 const facts = (entries) =>
-  h("dl.facts", null, Object.entries(entries).map(([name, value]) => value != null && [h("dt", null, name), h("dd", null, value)]));
+  h(
+    "dl.facts",
+    null,
+    Object.entries(entries).map(([name, value]) => value != null && [h("dt", null, name), h("dd", null, value)]),
+  );
 
 /** Buttons of which one is pressed; `chosen` is its label. */
 function choice(labels, changed) {
@@ -98,7 +110,10 @@ function choice(labels, changed) {
     changed();
   };
   const draw = () =>
-    fill(state.element, labels.map((label) => button(label, choose(label), { "aria-pressed": `${label === state.chosen}` })));
+    fill(
+      state.element,
+      labels.map((label) => button(label, choose(label), { "aria-pressed": `${label === state.chosen}` })),
+    );
   draw();
   return state;
 }
@@ -116,8 +131,18 @@ function table(columns, whenEmpty, perPage = 15) {
 
   function draw() {
     const shown = rows.slice(start, start + perPage);
-    const head = h("tr", null, columns.map((column) => cell("th", column, column[0])));
-    const body = shown.map((row) => h("tr", null, columns.map((column) => cell("td", column, column[1](row)))));
+    const head = h(
+      "tr",
+      null,
+      columns.map((column) => cell("th", column, column[0])),
+    );
+    const body = shown.map((row) =>
+      h(
+        "tr",
+        null,
+        columns.map((column) => cell("td", column, column[1](row))),
+      ),
+    );
     fill(scroller, rows.length ? h("table", null, h("thead", null, head), h("tbody", null, body)) : empty(whenEmpty));
     pager.hidden = rows.length <= perPage;
     fill(

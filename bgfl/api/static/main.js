@@ -32,10 +32,13 @@ async function refresh() {
   while (visit.isStale && visit === current) {
     visit.isStale = false;
     const began = performance.now();
-    const refusal = await visit.page.refresh().catch((error) => (error instanceof Refusal ? error : reportError(error)));
+    const refusal = await visit.page
+      .refresh()
+      .catch((error) => (error instanceof Refusal ? error : reportError(error)));
     if (visit !== current) return;
     const isMissing = refusal?.status === 404 || refusal?.status === 422;
-    trouble.page = refusal && !isMissing ? { word: refusal.status ? "chain down" : "disconnected", why: refusal.message } : null;
+    trouble.page =
+      refusal && !isMissing ? { word: refusal.status ? "chain down" : "disconnected", why: refusal.message } : null;
     if (isMissing) fill(visit.notice, `${sentence(refusal.message)}. `, link("/tasks", "See the tasks"));
     if (!refusal) {
       visit.notice.remove();
@@ -55,7 +58,8 @@ function route() {
   current = { page: makePage(...path.match(pattern).slice(1)), notice: empty("Loading…") };
   current.page.element.style.visibility = "hidden"; // not `hidden`: the charts need to know their width
   main.replaceChildren(current.notice, current.page.element);
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = path.startsWith(tab.hash.slice(1)) ? "page" : null;
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = path.startsWith(tab.hash.slice(1)) ? "page" : null;
   refresh();
 }
 

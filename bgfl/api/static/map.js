@@ -35,7 +35,12 @@ function parted(points, gap) {
         const [dx, dy] = [one[0] - other[0] || Math.cos(at) / 100, one[1] - other[1] || Math.sin(at) / 100];
         const push = (gap / Math.sqrt(dx * dx + dy * dy) - 1) / 2;
         if (push <= 0) continue;
-        [one[0], one[1], other[0], other[1]] = [one[0] + dx * push, one[1] + dy * push, other[0] - dx * push, other[1] - dy * push];
+        [one[0], one[1], other[0], other[1]] = [
+          one[0] + dx * push,
+          one[1] + dy * push,
+          other[0] - dx * push,
+          other[1] - dy * push,
+        ];
       }
     });
   }
@@ -52,13 +57,23 @@ function nodeMap(credits, groups) {
 
   function spoke(spot) {
     const leader = leaders.get(spot.group);
-    return leader && svg("line", { x1: spot.x, y1: spot.y, x2: leader.x, y2: leader.y, opacity: 0.4, style: { stroke: paint(spot) } });
+    return (
+      leader &&
+      svg("line", { x1: spot.x, y1: spot.y, x2: leader.x, y2: leader.y, opacity: 0.4, style: { stroke: paint(spot) } })
+    );
   }
   function marker(spot) {
     const [reach, isDistrusted] = [radius * 1.6, spot.credit < 0.2];
-    const style = { fill: isDistrusted ? "var(--card)" : paint(spot), stroke: spot.leads ? "var(--ink)" : paint(spot), strokeWidth: 1.5 };
+    const style = {
+      fill: isDistrusted ? "var(--card)" : paint(spot),
+      stroke: spot.leads ? "var(--ink)" : paint(spot),
+      strokeWidth: 1.5,
+    };
     const shape = spot.leads
-      ? svg("path", { d: `M${spot.x} ${spot.y - reach}l${reach} ${reach}l${-reach} ${reach}l${-reach} ${-reach}z`, style })
+      ? svg("path", {
+          d: `M${spot.x} ${spot.y - reach}l${reach} ${reach}l${-reach} ${reach}l${-reach} ${-reach}z`,
+          style,
+        })
       : svg("circle", { cx: spot.x, cy: spot.y, r: radius, style });
     const words = `${spot.name}: ${spot.leads ? "leads" : "in"} group ${spot.group}, credit ${spot.credit.toFixed(3)}`;
     return svg("a", { href: `#/nodes/${spot.address}`, tabindex: -1 }, svg("title", null, words), shape);
@@ -66,12 +81,20 @@ function nodeMap(credits, groups) {
   function label({ group }) {
     const members = spots.filter((spot) => spot.group === group);
     const x = members.reduce((sum, spot) => sum + spot.x, 0) / members.length;
-    return members.length > 0 && svg("text", { x, y: Math.min(...members.map((spot) => spot.y)) - 8 - radius }, `Group ${group}`);
+    return (
+      members.length > 0 &&
+      svg("text", { x, y: Math.min(...members.map((spot) => spot.y)) - 8 - radius }, `Group ${group}`)
+    );
   }
 
   const picture = svg(
     "svg",
-    { class: "map", viewBox: `0 0 ${MAP.width} ${MAP.height}`, role: "img", "aria-label": "Nodes by position and group" },
+    {
+      class: "map",
+      viewBox: `0 0 ${MAP.width} ${MAP.height}`,
+      role: "img",
+      "aria-label": "Nodes by position and group",
+    },
     spots.map(spoke),
     spots.toSorted((a, b) => a.leads - b.leads).map(marker),
     groups.length <= MOST_LABELS && groups.map(label),

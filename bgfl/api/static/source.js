@@ -30,7 +30,7 @@ async function get(path) {
 async function list(path, settled = []) {
   if (SNAPSHOT) return (await get(path)).items;
   let items = settled;
-  for (let offset = settled.length; offset !== null; ) {
+  for (let offset = settled.length; offset !== null;) {
     const page = await get(`${path}?offset=${offset}&limit=${PAGE_SIZE}`);
     [items, offset] = [items.concat(page.items), page.next];
   }

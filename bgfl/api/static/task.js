@@ -9,16 +9,22 @@ function tile(name, figure, ...below) {
 
 function trafficTile(costs) {
   if (costs?.wire_bytes) {
-    return tile("Traffic", bytes(costs.wire_bytes.wide_area), `counted between sites; uplink ${bytes(costs.wire_bytes.uplink)}`);
+    return tile(
+      "Traffic",
+      bytes(costs.wire_bytes.wide_area),
+      `counted between sites; uplink ${bytes(costs.wire_bytes.uplink)}`,
+    );
   }
-  if (costs?.update_bytes == null) return tile("Update traffic", "–", costs && "IPFS has not supplied the model's size");
+  if (costs?.update_bytes == null)
+    return tile("Update traffic", "–", costs && "IPFS has not supplied the model's size");
   const sum = `${whole(costs.updates)} in the ledger × ${bytes(costs.model_bytes)}, uncompressed`;
   return tile("Update traffic", bytes(costs.update_bytes), sum);
 }
 
 function taskTiles(task, costs) {
   const metric = metricName(task.metric);
-  const best = task.best_version && link(`/tasks/${task.task}/versions/${task.best_version}`, `version ${task.best_version}`);
+  const best =
+    task.best_version && link(`/tasks/${task.task}/versions/${task.best_version}`, `version ${task.best_version}`);
   const seconds = task.started && Math.round((new Date(task.ended ?? Date.now()) - new Date(task.started)) / 1000);
   const groups = task.groups.filter((group) => !group.merged_into).length;
   return [
@@ -41,10 +47,24 @@ function waitItem({ what, group, submission, who, until }) {
     election: [swatch(group), `A leader for group ${group}`],
   }[what];
   const more = who.length > NAMES_SHOWN ? ` and ${who.length - NAMES_SHOWN} more` : "";
-  const names = who.slice(0, NAMES_SHOWN).map((each) => each.name).join(", ") + more;
+  const names =
+    who
+      .slice(0, NAMES_SHOWN)
+      .map((each) => each.name)
+      .join(", ") + more;
   const left = Math.round((new Date(until) - Date.now()) / 1000);
   const deadline = left > 0 ? `${duration(left)} left` : "overdue";
   return h("li", null, subject, h("p.faint.small", null, h("bdi", null, names), ` · ${deadline}`));
+}
+
+function queuedItem({ group }) {
+  return h(
+    "li",
+    null,
+    swatch(group),
+    `Group ${group} has submitted`,
+    h("p.faint.small", null, "It is in the queue for a vote"),
+  );
 }
 
 function participants() {
@@ -88,8 +108,14 @@ function taskPage(number) {
   let [versions, turns] = [[], []];
   const [head, tiles, map, waits] = [h("div"), h("dl.tiles"), h("div"), h("ul.waits")];
   const [scores, timeline, credit] = [scoreCard(number), timelineCard(number), creditsCard()];
-  const [nodes, submissions] = [participants(), submissionsTable(number, (turn) => turn.version && versions[turn.version])];
-  const leftOut = table([["Node", nodeLink], ["Why", (node) => sentence(node.reason || "no reason given"), "prose"]]);
+  const [nodes, submissions] = [
+    participants(),
+    submissionsTable(number, (turn) => turn.version && versions[turn.version]),
+  ];
+  const leftOut = table([
+    ["Node", nodeLink],
+    ["Why", (node) => sentence(node.reason || "no reason given"), "prose"],
+  ]);
   const waitsCard = card("Waiting for", waits, { width: "narrow" });
   const leftOutCard = card("Not taking part", leftOut.element);
 
@@ -98,7 +124,7 @@ function taskPage(number) {
     if (!task) return;
     const clock = taskClock(task, turns);
     fill(tiles, taskTiles(task, costs));
-    fill(waits, task.waiting.map(waitItem));
+    fill(waits, task.waiting.map(waitItem), task.groups.filter((group) => group.state === "queued").map(queuedItem));
     scores.show(task, versions, clock);
     timeline.show(task, turns, clock);
   }
@@ -108,7 +134,10 @@ function taskPage(number) {
     costing = Promise.resolve(costing).then(async () => {
       if (costs?.asOf === task) return;
       const asOf = task;
-      costs = await get(`${path}/costs`).then((fresh) => ({ ...fresh, asOf }), () => costs);
+      costs = await get(`${path}/costs`).then(
+        (fresh) => ({ ...fresh, asOf }),
+        () => costs,
+      );
       fill(tiles, taskTiles(task, costs));
     });
   }
@@ -124,7 +153,10 @@ function taskPage(number) {
     ]);
     [task, versions, turns] = [status, newVersions, status.started ? newTurns : []];
     const origin = `Task ${number} on dataset “${task.dataset}”, published by ${task.publisher.name} on ${when(task.published)}.`;
-    const actions = [task.best_version && downloadButton(number, task.best_version, "Download model"), !task.ended && cancelButton(number)];
+    const actions = [
+      task.best_version && downloadButton(number, task.best_version, "Download model"),
+      !task.ended && cancelButton(number),
+    ];
     const ending = task.reason ? ` It ended because ${task.reason}.` : "";
     fill(head, title(task.name, badge(task.state), [task.description, origin + ending], actions));
     fill(map, nodeMap(credits, task.groups));

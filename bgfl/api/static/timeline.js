@@ -31,7 +31,13 @@ function lanesOf(task, turns, clock) {
     const lane = lanes[turn.group - 1];
     const to = turn.closed ? clock.at(turn.closed) : clock.now;
     const newLeader = lane.length > 0 && turn.leader && turn.leader.address !== lane.at(-1).turn.leader?.address;
-    lane.push({ turn, from: clock.at(turn.opened), sent: turn.submitted ? clock.at(turn.submitted) : to, to, newLeader });
+    lane.push({
+      turn,
+      from: clock.at(turn.opened),
+      sent: turn.submitted ? clock.at(turn.submitted) : to,
+      to,
+      newLeader,
+    });
   }
   return lanes;
 }
@@ -42,7 +48,9 @@ function paintLanes(plot, lanes) {
   const x = (seconds) => plot.valToPos(seconds, "x", true);
   const thickness = Math.min(14 * unit, pitch * 0.55);
   const size = Math.min(WIDEST_MARK * unit, thickness * 0.6);
-  const shown = lanes.map((lane) => lane.filter((span) => span.to >= plot.scales.x.min && span.from <= plot.scales.x.max));
+  const shown = lanes.map((lane) =>
+    lane.filter((span) => span.to >= plot.scales.x.min && span.from <= plot.scales.x.max),
+  );
 
   function block(token, from, to, y) {
     ctx.fillStyle = colour(token);
@@ -65,7 +73,8 @@ function paintLanes(plot, lanes) {
     }
     for (const { turn, from, to, newLeader } of lane) {
       const end = x(to);
-      if (newLeader) mark("--ink", `M${x(from)} ${y - thickness / 2}l${-size * 0.8} ${-size * 1.2}h${size * 1.6}z`, true);
+      if (newLeader)
+        mark("--ink", `M${x(from)} ${y - thickness / 2}l${-size * 0.8} ${-size * 1.2}h${size * 1.6}z`, true);
       if (turn.outcome === "accepted") mark("--good", `M${end - dot} ${y}a${dot} ${dot} 0 1 0 0 -.01z`, true);
       if (TONES.bad.includes(turn.outcome)) {
         mark("--bad", `M${end - size} ${y - size}l${2 * size} ${2 * size}m0 ${-2 * size}l${-2 * size} ${2 * size}`);
@@ -80,7 +89,9 @@ function timelineCard(number) {
   const range = choice(["Latest", "All"], draw);
   const figure = chart("Each group's turns over time. The table of submissions has the same in words.", (plot) => {
     const seconds = plot.posToVal(plot.cursor.left, "x");
-    const span = lanes[Math.floor(plot.posToVal(plot.cursor.top, "y"))]?.find((each) => each.from <= seconds && seconds <= each.to);
+    const span = lanes[Math.floor(plot.posToVal(plot.cursor.top, "y"))]?.find(
+      (each) => each.from <= seconds && seconds <= each.to,
+    );
     if (!span) return null;
     const { group, turn, leader, outcome, version, submission } = span.turn;
     const result = version ? `accepted as version ${version}` : outcome;
@@ -118,8 +129,16 @@ function timelineCard(number) {
       cursor: { points: { show: false } },
       hooks: { draw: [(plot) => paintLanes(plot, lanes)] },
     };
-    const data = [[from, Math.max(clock.now, from + 1)], [0, 0]];
-    figure.show(`${range.chosen} ${lanes.length}`, options, data, "No group waits for another's training. Drag to zoom.");
+    const data = [
+      [from, Math.max(clock.now, from + 1)],
+      [0, 0],
+    ];
+    figure.show(
+      `${range.chosen} ${lanes.length}`,
+      options,
+      data,
+      "No group waits for another's training. Drag to zoom.",
+    );
   }
 
   return {

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,19 +38,20 @@ def publish(
     settings = task_settings(task, {}, assignments)
     client = client_with_key(consortium, key, ipfs)
     number = client.open(client.draft(settings, validation, note)) if resume is None else resume
-    client.status(number)
+    client.status(number)  # an unknown number is refused, not printed
     if not as_json:
         print(number, flush=True)
     status = _see_through(client, number, wait)
     if as_json:
         say_json(status)
+    for reason, count in Counter(node.reason for node in status.left_out).most_common():
+        note(f"{counted(count, 'node')} did not take part, because {one_line(reason)}.")
     if status.state == "running":
         note(f"Task {number} is running on {counted(status.nodes, 'node')}. Follow it with `bgfl status {number}`.")
     elif status.state == "finished":
         note(f"Task {number} finished: {status.reason}. Save its model with `bgfl export {number} --out DIR`.")
     else:
-        reasons = "".join(f"\n  {one_line(node.name)}: {one_line(node.reason)}" for node in status.left_out)
-        raise TaskFailedError(f"task {number} {status.state}: {status.reason}{reasons}")
+        raise TaskFailedError(f"task {number} did not finish: {status.reason}")
 
 
 @app.command()
@@ -106,7 +108,7 @@ def prune(
         if not yes:
             typer.confirm("Remove them from this site?", abort=True, err=True)
         client.prune(old)
-    say_json(old) if as_json else say(f"Unpinned {counted(len(old.updates), 'update')} at this site.")
+    say_json(old) if as_json else say(f"This site no longer keeps {counted(len(old.updates), 'old update')}.")
 
 
 def _see_through(client: "Client", number: int, wait: bool) -> "TaskStatus":
