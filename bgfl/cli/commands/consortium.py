@@ -13,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 from bgfl.cli.daemons import until_stopped
+from bgfl.cli.options import ConsortiumFile, client_for
 from bgfl.cli.output import AsJson, say, say_table
 from bgfl.cli.unlocking import unlock
 from bgfl.protocol.errors import InputError
@@ -125,11 +126,11 @@ def revoke(
 
 
 @app.command()
-def members(file: File = _HERE, as_json: AsJson = False) -> None:
+def members(file: ConsortiumFile = None, as_json: AsJson = False) -> None:
     """List the members, with their roles and their nodes' endpoints."""
     listed = [
         (each.name, each.address, [str(role.name).lower() for role in each.roles], each.endpoint)
-        for each in _chain(file).reader.refresh().members.values()
+        for each in client_for(file).reader.refresh().members.values()
     ]
     header = ("Name", "Address", "Roles", "Endpoint")
     if as_json:
@@ -182,11 +183,11 @@ def ipfs(
         supervisor.keep_alive()
 
 
-def _chain(file: Path, key: Path | None = None) -> "Chain":
+def _chain(file: Path, key: Path) -> "Chain":
     from bgfl.chain.client import Chain
     from bgfl.chain.connection import Connection
 
-    return Chain(Connection.load(file), unlock(key) if key else None)
+    return Chain(Connection.load(file), unlock(key))
 
 
 def _refuse_to_replace(file: Path) -> None:

@@ -66,7 +66,8 @@ def up(
             home.keep(plan := plan.on_free_ports(port))
             note(f"Starting the chain, IPFS, {len(plan)} nodes and the API.")
             home.start()
-    home.wait_until_ready()
+    while not home.becomes_ready(60):
+        note(f"Still starting. The logs in {home.logs} say why; `bgfl down` stops it.")
     _say_what_next(home, plan, settings.dataset if settings else "digits")
 
 

@@ -76,12 +76,14 @@ class Home:
             )
             alive.write(str(process.pid))
 
-    def wait_until_ready(self) -> None:
-        while not self._ready.exists():
+    def becomes_ready(self, seconds: float) -> bool:
+        give_up = time.monotonic() + seconds
+        while not self._ready.exists() and time.monotonic() < give_up:
             if not self.is_running:
                 last = self._log.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("error: ")
                 raise UnavailableError(f"the testbed stopped while it was starting: {last} (log: {self._log})")
             time.sleep(_POLL_SECONDS)
+        return self._ready.exists()
 
     def stop(self) -> None:
         """Every other process ends with this one. A number on file is believed only if that process has the lock."""

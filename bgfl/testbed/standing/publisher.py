@@ -6,6 +6,7 @@ from pathlib import Path
 
 import urllib3
 
+from bgfl.chain.abi import RevertError
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
 from bgfl.protocol.files import PRIVATE, write_atomically
@@ -67,7 +68,8 @@ def _see_demo_started(supervisor: Supervisor, client: Client, kit: Path) -> None
         client.reader.follow_until(lambda: all(node.endpoint for node in nodes), supervisor.revive)
         client.open(draft)
     client.reader.follow_until(lambda: is_ready_to_group(consortium, consortium.task(1)), supervisor.revive)
-    client.group(1)
+    with suppress(RevertError):  # too late, after a long stop: the demo fails, and the testbed need not
+        client.group(1)
 
 
 class _Api(Service):
