@@ -29,6 +29,12 @@ Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any task setting, such as training.epochs=3.")
 ]
 
+Drop = Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")]
+
+
+def dropped_columns(lists: Sequence[str] | None) -> list[str] | None:
+    return [name.strip() for names in lists for name in names.split(",") if name.strip()] if lists else None
+
 
 def task_settings(
     base: "Path | TaskSettings | None", options: Mapping[str, object], assignments: Sequence[str] | None

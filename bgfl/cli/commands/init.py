@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.options import Assignments, task_settings
+from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, note, say
 from bgfl.protocol.errors import InputError
 
@@ -17,7 +17,7 @@ app = typer.Typer()
 def init(
     file: Annotated[Path, Argument(metavar="FILE", help="A table, or an .npz with arrays x and y.")],
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
-    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    drop: Drop = None,
     assignments: Assignments = None,
     out: Annotated[Path, Option(metavar="TASK.toml", help="Where to write it.")] = Path("task.toml"),
     force: Annotated[bool, Option("--force", help="Replace the task file if there is one.")] = False,
@@ -30,7 +30,7 @@ def init(
     options = {
         "name": file.stem[:100] or None,
         "data.target": target,
-        "data.drop": drop and [name.strip() for names in drop for name in names.split(",") if name.strip()],
+        "data.drop": dropped_columns(drop),
     }
     settings = task_settings(None, options, assignments)
 

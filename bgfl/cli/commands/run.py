@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.options import Assignments, task_settings
+from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
@@ -62,7 +62,7 @@ def run(
     data: Annotated[Path, Option(metavar="FILE", help="A table, or an .npz with arrays x and y.")],
     task: Annotated[Path | None, Argument(metavar="[TASK.toml]", help="A task file, as `bgfl init` writes.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
-    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")] = None,
+    drop: Drop = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
     test_lives: Annotated[
@@ -94,7 +94,7 @@ def run(
         raise InputError("--test-lives gives the lives of the units in --test, which is missing")
     options = {
         "data.target": target,
-        "data.drop": drop and [name.strip() for names in drop for name in names.split(",") if name.strip()],
+        "data.drop": dropped_columns(drop),
         "validation": validation and str(validation),
         "groups.count": groups,
         "stop.rounds": rounds,

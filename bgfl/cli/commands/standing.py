@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from bgfl.cli.daemons import until_stopped
-from bgfl.cli.options import Assignments, task_settings
+from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import note, say, say_table
 from bgfl.protocol.errors import InputError
 
@@ -27,7 +27,6 @@ Sites = Annotated[int | None, Option(metavar="N", help="Sites, each with a Kubo;
 NodesPerSite = Annotated[int | None, Option(metavar="N", help="Nodes at each; 3 by default.")]
 Data = Annotated[Path | None, Option(metavar="FILE", help="Your own data, to deal out to the nodes.")]
 Target = Annotated[str | None, Option(metavar="COLUMN", help="Its column to predict.")]
-Drop = Annotated[list[str] | None, Option(metavar="A,B", help="Its columns to leave out.")]
 Dataset = Annotated[str | None, Option(metavar="NAME", help="Its name in tasks; by default the file's.")]
 Partition = Annotated[str, Option(metavar="SCHEME", help="iid, classes:1-4, dirichlet:0.3 or by:COLUMN.")]
 
@@ -155,7 +154,7 @@ def _settings(
             raise InputError("--target, --drop, --dataset and --set describe a file, which --data must name")
         return None
     name = dataset or re.sub(r"\W+", "-", data.stem).strip("-")[:100] or "data"
-    dropped = drop and [column.strip() for columns in drop for column in columns.split(",") if column.strip()]
+    dropped = dropped_columns(drop)
     return task_settings(
         None, {"name": name, "dataset": name, "data.target": target, "data.drop": dropped}, assignments
     )
