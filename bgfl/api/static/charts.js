@@ -21,6 +21,11 @@ function destroyCharts() {
   plots.clear();
 }
 
+function stopwatch(seconds) {
+  const [minutes, rest] = [Math.floor(seconds / 60), Number((seconds % 60).toFixed(1))];
+  return `${Math.floor(minutes / 60)}:${`${minutes % 60}`.padStart(2, "0")}:${rest < 10 ? "0" : ""}${rest}`;
+}
+
 const axis = (options) => ({
   stroke: () => colour("--faint"),
   font: "12px system-ui, sans-serif",
@@ -28,7 +33,13 @@ const axis = (options) => ({
   ticks: { show: false },
   ...options,
 });
-const timeAxis = () => axis({ size: 24, space: 90, incrs: TIME_STEPS, values: (_, ticks) => ticks.map(duration) });
+const timeAxis = () =>
+  axis({
+    size: 24,
+    space: 90,
+    incrs: TIME_STEPS,
+    values: (_, ticks) => ticks.map(ticks.at(-1) < 60 ? duration : stopwatch),
+  });
 const countAxis = () => axis({ size: 24, incrs: WHOLE_STEPS });
 const valueLabel = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 5 }).format;
 const valueAxis = () => axis({ size: 52, values: (_, ticks) => ticks.map(valueLabel) });
