@@ -41,8 +41,9 @@ def start(*arguments, cwd):
 
 
 def test_the_demo_learns_the_digits_in_three_groups(demo):
-    _, result = demo
+    folder, result = demo
     assert result["status"] == "finished"
+    assert result["model_cid"] in (folder / "report.html").read_text()
     assert result["test"]["accuracy"] >= 0.95
     assert len({node["group"] for node in result["nodes"]}) == 3
     assert len(result["credits"]) == 9 and result["attackers"] == []
