@@ -1,5 +1,7 @@
 """The `bgfl` command."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -41,6 +43,9 @@ def _root(
 
 
 def main() -> None:
+    # PyTorch's million objects would be searched for garbage again and again on the way in, and once on the way out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -28,8 +28,10 @@ def _build(record: type[Record]) -> None:
         _build(kind)
 
 
+gc.disable()
 for module in _MODULES:
     importlib.import_module(module)
 _build(Record)
 abi.load_all()
 gc.freeze()
+gc.enable()
