@@ -62,7 +62,6 @@ def parent_running(script, folder, *arguments):
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
     ) as parent:
         try:
             assert parent.stdout.readline()
