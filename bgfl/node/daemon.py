@@ -42,7 +42,7 @@ class Node:
         self._edge: EdgeServer | None = None
         self._seen_tasks = 0
         self._stopped = threading.Event()
-        self._chain_back_at = time.monotonic() + _OUTAGE_GRACE_SECONDS  # all may have been down with it
+        self._chain_back_at = 0.0
 
     def run(self) -> None:
         """Returns after `stop`. Raises if the node cannot start, or once its key is revoked."""
@@ -62,7 +62,8 @@ class Node:
         try:
             if self._site.devices:
                 self._edge = EdgeServer(self._site.devices, self._conduct.meter)
-            self._introduce(server.port)
+            while not self._is_introduced(server.port) and not self._stopped.wait(_RETRY_SECONDS):
+                pass
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
             while not self._stopped.is_set():
                 self._follow_chain()
@@ -74,6 +75,16 @@ class Node:
             server.stop()
             if self._edge:
                 self._edge.close()
+
+    def _is_introduced(self, port: int) -> bool:
+        """A node that starts during an outage of the chain waits it out, as a running one does."""
+        try:
+            self._introduce(port)
+        except UnavailableError as error:
+            self._note_chain(error)
+            return False
+        self._chain_back_at = time.monotonic() + _OUTAGE_GRACE_SECONDS  # all may have been down with it
+        return True
 
     def _introduce(self, port: int) -> None:
         site, chain = self._site, self._chain

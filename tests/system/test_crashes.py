@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import urllib3
 
@@ -82,6 +83,10 @@ def test_deadlines_that_expire_in_an_outage_of_the_chain_cost_nobody_credit(tria
     os.kill(trial.network.chain.pid, signal.SIGKILL)
     for node in trial.nodes:
         node.stop()
+    trial.nodes[0].log.write_text("")
+    trial.nodes[0].start()
+    while "cannot be reached" not in trial.nodes[0].log.read_text():
+        time.sleep(0.05)
     trial.network.chain.start()
     trial.chain.reader.refresh()
     if submission := task.under_vote:
@@ -90,9 +95,10 @@ def test_deadlines_that_expire_in_an_outage_of_the_chain_cost_nobody_credit(tria
                 trial.chain.rpc.call("eth_getBlockByNumber", "pending", False)["timestamp"] > hex(submission.deadline)
             )
         )
-    for node in trial.nodes:
+    for node in trial.nodes[1:]:
         node.start()
     wait_for_versions(trial, 4)
+    assert trial.nodes[0].running, "it was started during the outage"
     assert_ends_well(trial)
 
 
