@@ -153,7 +153,7 @@ contract GlobalAggregation is Groups {
         for (uint256 i; i < run.queue.size; ++i) {
             if ((run.votes.voted() >> i) & 1 != 0) continue;
             uint16 id = run.seats[committee[i]].group;
-            if (run.groups[id].leader == committee[i] && !run.groups[id].isPending()) replaceLeader(task, run, id);
+            if (run.groups[id].leader == committee[i] && !run.groups[id].isPending()) depose(task, run, id);
             else lapse(task, run, committee[i]);
         }
     }

@@ -169,14 +169,21 @@ abstract contract Groups is Runs {
         run.setStanding(seat, run.standing(seat).withAway(false));
     }
 
-    function replaceLeader(uint32 task, Run storage run, uint16 id) internal {
-        StoredGroup storage group = run.groups[id];
-        setLive(run, group, false);
+    function depose(uint32 task, Run storage run, uint16 id) internal {
+        stall(task, run, id);
+        lapse(task, run, run.groups[id].leader);
+        openTurn(task, run, id);
+    }
+
+    function stall(uint32 task, Run storage run, uint16 id) private {
+        setLive(run, run.groups[id], false);
         emit Stalled(task, id, uint40(block.timestamp));
-        if (group.leader != 0) {
-            lapse(task, run, group.leader);
-            return openTurn(task, run, id);
-        }
+    }
+
+    function replaceLeader(uint32 task, Run storage run, uint16 id) private {
+        StoredGroup storage group = run.groups[id];
+        if (group.leader != 0) return depose(task, run, id);
+        stall(task, run, id);
         uint16 nearest = nearestGroup(run, id);
         if (nearest != 0) return merge(task, run, id, nearest);
         // The last group has nowhere to go, so those who were away get another chance.
