@@ -58,6 +58,7 @@ contract Consortium is IConsortium {
             require(bytes(entry.name).length <= MAX_TEXT, TextTooLong());
             members[entry.account].roles = entry.roles;
             emit Admitted(entry.account, entry.roles, entry.encryptionKey, entry.name);
+            aggregation.noteRole(entry.account, entry.roles & NODE != 0);
         }
         uint256 funds = msg.value / admissions.length;
         for (uint256 i; funds > 0 && i < admissions.length; ++i) {
@@ -71,6 +72,7 @@ contract Consortium is IConsortium {
         require(isAdmitted(account), NotAdmitted());
         members[account].roles = 0;
         emit Revoked(account);
+        aggregation.noteRole(account, false);
     }
 
     /// A node says where others can reach it. One with an empty endpoint trains but never leads.

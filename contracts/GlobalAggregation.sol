@@ -63,7 +63,7 @@ contract GlobalAggregation is Groups {
     ) external {
         Run storage run = runForNode(task);
         StoredGroup storage group = awaited(run, id, turn);
-        require(run.seats[group.leader].account == msg.sender, NotLeader());
+        require(holds(task, run, group.leader), NotLeader());
         weight = uint72(Formulas.min(weight, weightAllowed(run, judgements)));
         uint32 submission = run.submissions() + 1;
         (group.submittedIn, group.submission, group.nextInQueue) = (turn, submission, 0);
@@ -85,7 +85,7 @@ contract GlobalAggregation is Groups {
         string calldata reason
     ) external {
         Run storage run = runUnderVote(task, submission);
-        require(run.seats[seat].account == msg.sender, NotYourSeat());
+        require(holds(task, run, seat), NotYourSeat());
         require(ballot.choice != Outcome.Discarded, BadBallot());
         require(bytes(reason).length <= MAX_TEXT, TextTooLong());
         Votes storage votes = run.votes;

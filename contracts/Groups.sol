@@ -4,7 +4,7 @@ pragma solidity ^0.8.30;
 import {Formulas} from "./Formulas.sol";
 import {Runs} from "./Runs.sol";
 import {Standings} from "./Standing.sol";
-import {MAX_COMMITTEE, Counters, Run, StoredGroup, StoredSeat} from "./Storage.sol";
+import {MAX_COMMITTEE, Counters, Pass, Run, StoredGroup, StoredSeat} from "./Storage.sol";
 import {Ending, NotYetDue, Seat} from "./Types.sol";
 
 /// Who is in which group, and who leads it. Silence can cost a node its office, but never its credit.
@@ -41,6 +41,8 @@ abstract contract Groups is Runs {
         uint16 seat = ++run.counters.seats;
         run.counters.present += 1;
         run.seats[seat].account = holder.account;
+        Pass storage pass = passes[holder.account];
+        (pass.task, pass.seat) = (task, seat);
         run.rows[seat - 1] = holder.rows;
         run.setStanding(seat, Standings.initial(holder.credit, holder.mayLead));
         enter(run, holder.group, seat);
@@ -98,7 +100,7 @@ abstract contract Groups is Runs {
     function move(uint32 task, uint16 seat, uint16 to) external {
         Run storage run = runForNode(task);
         StoredSeat storage holder = run.seats[seat];
-        require(holder.account == msg.sender || (to == 0 && !consortium.isNode(holder.account)), NotYourSeat());
+        require(holder.account == msg.sender || (to == 0 && !passes[holder.account].isNode), NotYourSeat());
         uint16 from = holder.group;
         require(from != to, AlreadyDone());
         if (to == 0) (holder.group, run.counters.present) = (0, run.counters.present - 1);

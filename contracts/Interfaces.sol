@@ -18,6 +18,7 @@ interface ITaskRelease {
 }
 
 interface IGlobalAggregation {
+    function noteRole(address account, bool isNode) external;
     function prepare(uint32 task, Rules calldata rules, Model calldata initial) external;
     function addGroup(uint32 task, int32 x, int32 y) external returns (uint16 group);
     function addSeat(uint32 task, Seat calldata seat) external;

@@ -3,7 +3,7 @@ pragma solidity ^0.8.30;
 
 import {IConsortium, IGlobalAggregation, ITaskRelease} from "./Interfaces.sol";
 import {Standing} from "./Standing.sol";
-import {MAX_COMMITTEE, Counters, Marks, Run, StoredGroup} from "./Storage.sol";
+import {MAX_COMMITTEE, Counters, Marks, Pass, Run, StoredGroup} from "./Storage.sol";
 import {CreditRule, Ending, Model, Rules, Seat, State} from "./Types.sol";
 import {FORMAT_VERSION, NotContract, NotNode, NotRunning, NotYetDue} from "./Types.sol";
 
@@ -68,6 +68,7 @@ abstract contract Runs is IGlobalAggregation {
     ITaskRelease public immutable release;
     // slither-disable-next-line uninitialized-state
     mapping(uint32 task => Run) internal runs;
+    mapping(address account => Pass) internal passes;
 
     error NotYourSeat();
     error AlreadyDone();
@@ -75,6 +76,11 @@ abstract contract Runs is IGlobalAggregation {
     constructor(IConsortium consortium_, ITaskRelease release_) {
         consortium = consortium_;
         release = release_;
+    }
+
+    function noteRole(address account, bool isNode) external {
+        require(msg.sender == address(consortium), NotContract());
+        passes[account].isNode = isNode;
     }
 
     function prepare(uint32 task, Rules calldata rules, Model calldata initial) external {
@@ -208,13 +214,19 @@ abstract contract Runs is IGlobalAggregation {
     }
 
     function anyRunForNode(uint32 task) internal view returns (Run storage) {
-        require(consortium.isNode(msg.sender), NotNode());
+        require(passes[msg.sender].isNode, NotNode());
         return runs[task];
     }
 
     function runForSeat(uint32 task, uint16 seat) internal view returns (Run storage run) {
         run = runForNode(task);
-        require(run.seats[seat].account == msg.sender, NotYourSeat());
+        require(holds(task, run, seat), NotYourSeat());
+    }
+
+    /// Whether the seat is the caller's.
+    function holds(uint32 task, Run storage run, uint16 seat) internal view returns (bool) {
+        Pass storage pass = passes[msg.sender];
+        return (pass.task == task && pass.seat == seat) || run.seats[seat].account == msg.sender;
     }
 
     /// Closes the vote too, so that an open vote implies a running task.

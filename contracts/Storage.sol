@@ -11,6 +11,14 @@ import {Votes} from "./Votes.sol";
 uint256 constant MAX_COMMITTEE = 7;
 uint256 constant NUMBERS = 2 ** 16; // of seats, and of groups
 
+/// An account's role, which `Consortium` keeps in step, and the last seat that it took. One slot thus says both that a
+/// caller is a node and, unless it has since joined another task, that the seat is its own.
+struct Pass {
+    bool isNode;
+    uint32 task;
+    uint16 seat;
+}
+
 struct StoredSeat {
     address account;
     uint16 group;
