@@ -58,7 +58,9 @@ contract Consortium is IConsortium {
             require(bytes(entry.name).length <= MAX_TEXT, TextTooLong());
             members[entry.account].roles = entry.roles;
             emit Admitted(entry.account, entry.roles, entry.encryptionKey, entry.name);
-            aggregation.noteRole(entry.account, entry.roles & NODE != 0);
+        }
+        for (uint256 i; i < admissions.length; ++i) {
+            aggregation.noteRole(admissions[i].account, isNode(admissions[i].account));
         }
         uint256 funds = msg.value / admissions.length;
         for (uint256 i; funds > 0 && i < admissions.length; ++i) {

@@ -9,6 +9,8 @@ import {Ending, NotYetDue, Seat} from "./Types.sol";
 
 /// Who is in which group, and who leads it. Silence can cost a node its office, but never its credit.
 abstract contract Groups is Runs {
+    uint256 private constant BENCH_BITS = 32 * MAX_COMMITTEE;
+
     event GroupFormed(uint32 indexed task, uint16 group, int32 x, int32 y);
     event Seated(uint32 indexed task, uint16 seat, Seat holder);
     event Started(uint32 indexed task, uint40 time);
@@ -130,7 +132,7 @@ abstract contract Groups is Runs {
 
     /// Ends the turn of a leader that may lead no longer. A pending submission ends its turn anyway.
     function vacate(uint32 task, Run storage run, uint16 id, uint16 seat) internal {
-        if (run.groups[id].leader == seat && !run.groups[id].isPending()) openTurn(task, run, id);
+        if (run.groups[id].leader == seat && !run.isPending(run.groups[id])) openTurn(task, run, id);
     }
 
     function lapse(uint32 task, Run storage run, uint16 seat) internal {
@@ -157,7 +159,7 @@ abstract contract Groups is Runs {
     function awaited(Run storage run, uint16 id, uint32 turn) internal view returns (StoredGroup storage group) {
         group = existing(run, id);
         require(group.turn == turn, WrongTurn());
-        require(group.submittedIn != turn, SubmissionPending());
+        require(!run.isPending(group), SubmissionPending());
     }
 
     function enter(Run storage run, uint16 id, uint16 seat) private {
@@ -189,7 +191,7 @@ abstract contract Groups is Runs {
         uint16 nearest = nearestGroup(run, id);
         if (nearest != 0) return merge(task, run, id, nearest);
         // The last group has nowhere to go, so those who were away get another chance.
-        if (++run.counters.discards >= MAX_DISCARDS) return finish(task, run, Ending.NoLeader);
+        if (++run.marks.discards >= MAX_DISCARDS) return finish(task, run, Ending.NoLeader);
         for (uint256 i; i < group.size; ++i) {
             recall(run, group.members[i]);
         }
@@ -208,9 +210,10 @@ abstract contract Groups is Runs {
 
     /// Says who sits for a group, and returns whether the group is on the bench at all.
     function renameOnBench(Run storage run, uint16 id, uint16 leader) private returns (bool) {
-        for (uint256 i; i < MAX_COMMITTEE; ++i) {
-            if (run.bench[i] >> 16 != id) continue;
-            run.bench[i] = uint32(id) << 16 | leader;
+        uint256 bench = run.bench;
+        for (uint256 shift; shift < BENCH_BITS; shift += 32) {
+            if (uint16(bench >> shift >> 16) != id) continue;
+            if (uint16(bench >> shift) != leader) sit(run, shift, id, leader);
             return true;
         }
         return false;
@@ -218,13 +221,17 @@ abstract contract Groups is Runs {
 
     /// Keeps the groups with the highest-credit leaders on the bench, at a cost that does not grow with their number.
     function offerBench(Run storage run, uint16 id, uint16 leader) private {
-        uint256 weakest = 0;
+        (uint256 bench, uint256 weakest) = (run.bench, 0);
         uint256 least = type(uint256).max;
-        for (uint256 i; i < MAX_COMMITTEE; ++i) {
-            uint256 credit = run.standing(uint16(run.bench[i])).credit();
-            if (credit < least) (weakest, least) = (i, credit);
+        for (uint256 shift; shift < BENCH_BITS; shift += 32) {
+            uint256 credit = run.standing(uint16(bench >> shift)).credit();
+            if (credit < least) (weakest, least) = (shift, credit);
         }
-        if (run.standing(leader).credit() > least) run.bench[weakest] = uint32(id) << 16 | leader;
+        if (run.standing(leader).credit() > least) sit(run, weakest, id, leader);
+    }
+
+    function sit(Run storage run, uint256 shift, uint256 id, uint256 leader) private {
+        run.bench = (run.bench & ~(uint256(type(uint32).max) << shift)) | ((id << 16 | leader) << shift);
     }
 
     /// The member of the highest rank; of equals, the one with the lowest seat.

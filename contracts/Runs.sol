@@ -27,7 +27,6 @@ abstract contract Runs is IGlobalAggregation {
         int32 x;
         int32 y;
         uint16[] members;
-        bytes judgements;
     }
 
     struct Progress {
@@ -86,6 +85,7 @@ abstract contract Runs is IGlobalAggregation {
     function prepare(uint32 task, Rules calldata rules, Model calldata initial) external {
         Run storage run = runForRelease(task);
         run.rules = rules;
+        run.counters.creditRule = rules.creditRule;
         run.best = initial;
     }
 
@@ -108,7 +108,7 @@ abstract contract Runs is IGlobalAggregation {
             best: marks.best,
             bestScore: marks.bestScore,
             improvedAt: marks.improvedAt,
-            discards: counters.discards,
+            discards: marks.discards,
             endsAt: marks.endsAt
         });
     }
@@ -143,8 +143,9 @@ abstract contract Runs is IGlobalAggregation {
         (shown.deadline, shown.versions, shown.weight) = (stored.deadline, stored.versions, stored.weight);
         (shown.live, shown.merged) = (stored.live, stored.merged);
         (shown.x, shown.y, shown.offeredWeight) = (stored.x, stored.y, stored.offeredWeight);
-        if (stored.isPending()) (shown.submission, shown.nextInQueue) = (stored.submission, stored.nextInQueue);
-        shown.judgements = stored.judgements;
+        if (runs[task].isPending(stored)) {
+            (shown.submission, shown.nextInQueue) = (stored.submission, stored.nextInQueue);
+        }
         shown.members = new uint16[](stored.size);
         for (uint256 i; i < shown.members.length; ++i) {
             shown.members[i] = stored.members[i];
@@ -170,15 +171,18 @@ abstract contract Runs is IGlobalAggregation {
     function pollOf(uint32 task) external view returns (Poll memory, uint16[MAX_COMMITTEE] memory committee) {
         Run storage run = runs[task];
         Poll memory poll = Poll({
-            submission: run.queue.front == 0 ? 0 : run.queue.submission,
+            submission: run.queue.front == 0 ? 0 : run.queue.decided + 1,
             deadline: run.queue.deadline,
             alpha: run.queue.alpha,
             size: run.queue.size,
-            voted: run.votes.voted(),
-            cast: run.votes.cast(),
-            top: run.votes.top(),
+            voted: 0,
+            cast: 0,
+            top: 0,
             plenary: run.queue.plenary
         });
+        if (poll.submission != 0 && run.votes.areOn(poll.submission)) {
+            (poll.voted, poll.cast, poll.top) = (run.votes.voted(), run.votes.cast(), run.votes.top());
+        }
         return (poll, run.committee());
     }
 

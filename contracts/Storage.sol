@@ -5,11 +5,12 @@ pragma solidity ^0.8.30;
 // fields that change together share a slot. contracts/test/Gas.t.sol fails if a change spills into another.
 
 import {Standing} from "./Standing.sol";
-import {Model, Rules} from "./Types.sol";
+import {CreditRule, Model, Rules} from "./Types.sol";
 import {Votes} from "./Votes.sol";
 
 uint256 constant MAX_COMMITTEE = 7;
 uint256 constant NUMBERS = 2 ** 16; // of seats, and of groups
+uint256 constant FIRST_GRADES = 5;
 
 /// An account's role, which `Consortium` keeps in step, and the last seat that it took. One slot thus says both that a
 /// caller is a node and, unless it has since joined another task, that the seat is its own.
@@ -37,20 +38,22 @@ struct StoredGroup {
     uint16 size;
     bool live;
     bool merged;
-    // Written when it submits. The submission is pending for as long as `submittedIn` is the present turn.
-    uint32 submittedIn;
+    // Written when it submits. The submission is pending until `Queue.decided` reaches it.
     uint32 submission;
     uint16 nextInQueue;
     uint72 offeredWeight;
+    uint16 judged;
+    uint120 firstGrades; // 24 bits a judged member, the first lowest: seat << 8 | grade
+    uint24[NUMBERS] laterGrades; // those that `firstGrades` has no room for
+    // Written when it is formed, and when nodes move.
+    uint16[NUMBERS] members;
     int32 x;
     int32 y;
-    bytes judgements;
-    uint16[NUMBERS] members;
 }
 
 struct Counters {
     bool running;
-    uint8 discards;
+    CreditRule creditRule; // a copy, which spares a submission the rules' slot
     uint32 head;
     uint32 counted; // accepted and refused submissions
     uint16 groups;
@@ -67,6 +70,7 @@ struct Marks {
     int56 bestScore;
     uint32 improvedAt;
     uint40 endsAt;
+    uint8 discards;
     uint16 lastDiscarded; // the group behind the latest discard
 }
 
@@ -74,7 +78,7 @@ struct Marks {
 struct Queue {
     uint16 front;
     uint16 back;
-    uint32 submission;
+    uint32 decided; // the open vote is on the next submission
     uint40 deadline;
     uint24 alpha;
     bool plenary;
@@ -89,7 +93,7 @@ struct Run {
     Model best; // every other version is in the events alone
     Queue queue;
     Votes votes;
-    uint32[MAX_COMMITTEE] bench; // the groups whose leaders sit on the next committee: group << 16 | leader
+    uint256 bench; // the groups whose leaders sit on the next committee, 32 bits each: group << 16 | leader
     mapping(bytes32 act => bool) done;
     StoredSeat[NUMBERS] seats;
     StoredGroup[NUMBERS] groups;
@@ -98,7 +102,6 @@ struct Run {
 }
 
 using Stored for Run global;
-using Stored for StoredGroup global;
 
 library Stored {
     function standing(Run storage run, uint16 seat) internal view returns (Standing) {
@@ -115,18 +118,24 @@ library Stored {
 
     function submissions(Run storage run) internal view returns (uint32) {
         uint16 back = run.queue.back;
-        return back == 0 ? run.queue.submission : run.groups[back].submission;
+        return back == 0 ? run.queue.decided : run.groups[back].submission;
     }
 
-    function committee(Run storage run) internal view returns (uint16[MAX_COMMITTEE] memory seats) {
-        uint256 packed = run.queue.committee;
-        for (uint256 i; packed != 0; packed >>= 16) {
-            seats[i++] = uint16(packed);
-        }
+    function committee(Run storage run) internal view returns (uint16[MAX_COMMITTEE] memory) {
+        uint256 seats = run.queue.committee;
+        return [
+            uint16(seats),
+            uint16(seats >> 16),
+            uint16(seats >> 32),
+            uint16(seats >> 48),
+            uint16(seats >> 64),
+            uint16(seats >> 80),
+            uint16(seats >> 96)
+        ];
     }
 
-    function isPending(StoredGroup storage group) internal view returns (bool) {
-        return group.submittedIn == group.turn;
+    function isPending(Run storage run, StoredGroup storage group) internal view returns (bool) {
+        return group.submission > run.queue.decided;
     }
 
     /// Seat 0, which stands for nobody, wraps round to the one place that no seat has.

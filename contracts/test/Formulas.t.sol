@@ -5,6 +5,10 @@ import {Formulas} from "../Formulas.sol";
 import {ONE, CreditRule, Verdict} from "../Types.sol";
 
 contract FormulasTest {
+    function nextCredit(CreditRule rule, uint24 credit, Verdict verdict, uint256 mark) private pure returns (uint24) {
+        return Formulas.nextCredit(rule, credit, Formulas.gradeOf(rule, verdict, mark));
+    }
+
     function anyCredit(uint256 seed) private pure returns (uint24) {
         return uint24(Formulas.MIN_CREDIT + seed % (ONE - Formulas.MIN_CREDIT));
     }
@@ -39,25 +43,25 @@ contract FormulasTest {
 
     function testFuzz_creditFollowsTheVerdictAndStaysInRange(uint256 seed, uint8 mark) public pure {
         uint24 credit = anyCredit(seed);
-        uint256 risen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Helpful, mark);
-        uint256 fallen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Harmful, mark);
+        uint256 risen = nextCredit(CreditRule.Verdicts, credit, Verdict.Helpful, mark);
+        uint256 fallen = nextCredit(CreditRule.Verdicts, credit, Verdict.Harmful, mark);
         require(risen >= credit && risen < ONE);
         require(fallen >= Formulas.MIN_CREDIT && (fallen < credit || credit == Formulas.MIN_CREDIT));
         require(Formulas.penalised(credit) >= Formulas.MIN_CREDIT && Formulas.penalised(credit) <= fallen);
-        require(Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Neutral, mark) == credit);
-        require(Formulas.nextCredit(CreditRule.None, credit, Verdict.Harmful, mark) == credit);
+        require(nextCredit(CreditRule.Verdicts, credit, Verdict.Neutral, mark) == credit);
+        require(nextCredit(CreditRule.None, credit, Verdict.Harmful, mark) == credit);
     }
 
     function testFuzz_theSigmoidRisesWithTheMark(uint256 seed, uint8 mark) public pure {
-        uint256 lower = Formulas.nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250);
-        uint256 higher = Formulas.nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250 + 1);
+        uint256 lower = nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250);
+        uint256 higher = nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250 + 1);
         require(ONE / 2 < lower && lower < higher && higher < 881_000);
     }
 
     function test_theSigmoidIsWithinTwoTenThousandths() public pure {
         uint24[3] memory exact = [uint24(622_459), 731_059, 817_574]; // at 0.5, 1 and 1.5
         for (uint256 i; i < 3; ++i) {
-            uint256 found = Formulas.nextCredit(CreditRule.Sigmoid, 500_000, Verdict.Neutral, 125 * i);
+            uint256 found = nextCredit(CreditRule.Sigmoid, 500_000, Verdict.Neutral, 125 * i);
             require(found + 200 > exact[i] && found < exact[i] + 200);
         }
     }

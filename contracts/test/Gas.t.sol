@@ -60,7 +60,7 @@ contract GasTest is Deployed {
         emit log_named_uint("set-up", gas);
         for (uint256 round = 1; round <= 30; ++round) {
             uint256 latest = roundGas(4);
-            require(round == 1 || latest / 4 < 305_000, "a submission has become dearer");
+            require(round == 1 || latest / 4 < 267_000, "a submission has become dearer");
             gas += latest;
             if (round % 10 == 0) {
                 emit log_named_uint(

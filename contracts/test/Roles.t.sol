@@ -61,6 +61,32 @@ contract RolesTest is Deployed {
         release.abandon(task);
     }
 
+    function test_aChangeOfRolesTakesEffectInARunningTask() public {
+        runTask(1, 2);
+        admit(node(1), 6);
+        nodeCallsRefused(node(1));
+        admit(node(1), 1);
+        accept(1, 0);
+        same(progress().head, 1, "its seat is still its own");
+    }
+
+    function test_aSeatCountsOnlyInItsOwnTask() public {
+        runTask(1, 2);
+        uint32 earlier = task;
+        openTask(2);
+        TaskRelease.GroupPlan[] memory swapped = plans(1, 2);
+        (swapped[0].members[0].account, swapped[0].members[1].account) = (node(2), node(1));
+        form(swapped);
+        task = earlier;
+        refused(node(2), GlobalAggregation.NotLeader.selector);
+        aggregation.submit(task, 1, 1, "", "", 0, "");
+        submit(1);
+        refused(node(2), Runs.NotYourSeat.selector);
+        aggregation.vote(task, 1, 1, ballot(Outcome.Accepted), 0, "");
+        decide(Outcome.Accepted, 0);
+        same(progress().head, 1, "the earlier task goes on");
+    }
+
     function test_runCallsNeedARunningTask() public {
         admit(node(1), 1);
         runCallsRefused(node(1), NotRunning.selector);
@@ -114,12 +140,15 @@ contract RolesTest is Deployed {
         calls[3] = abi.encodeCall(aggregation.start, (task));
         calls[4] = abi.encodeCall(aggregation.halt, (task));
         bytes memory conclude = abi.encodeCall(release.conclude, (task, State.Finished, Ending.Rounds));
+        bytes memory noteRole = abi.encodeCall(aggregation.noteRole, (OUTSIDER, true));
+        refusedAt(address(aggregation), noteRole, address(release), why);
         address[5] memory others = [OUTSIDER, PUBLISHER, node(1), address(this), address(consortium)];
         for (uint256 i; i < others.length; ++i) {
             for (uint256 j; j < calls.length; ++j) {
                 refusedAt(address(aggregation), calls[j], others[i], why);
             }
             refusedAt(address(release), conclude, others[i], why);
+            if (others[i] != address(consortium)) refusedAt(address(aggregation), noteRole, others[i], why);
             refusedAt(address(consortium), abi.encodeCall(consortium.noteSeat, (node(1), 1, 1)), others[i], why);
         }
     }

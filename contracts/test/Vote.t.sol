@@ -189,4 +189,36 @@ contract VoteTest is Deployed {
         }
         require(below <= (majority - 1) / 2 && above <= majority / 2);
     }
+
+    function test_votesDoNotCarryOverToALaterSubmission() public {
+        runTask(4, 2);
+        accept(1, 0);
+        submit(2);
+        same(poll().cast + poll().top + poll().voted, 0, "after a decided vote");
+        expireVote(Outcome.Accepted);
+        expireVote(Outcome.Accepted);
+        same(progress().head, 1, "discarded");
+        submit(3);
+        same(poll().cast + poll().top + poll().voted, 0, "after a vote that nobody came to");
+        vote(committee()[0], Outcome.Accepted, 0);
+        same(poll().cast, 1, "cast");
+    }
+
+    function test_everyMemberOfALargeGroupGetsItsOwnVerdict() public {
+        runTask(1, 17);
+        bytes memory judgements;
+        for (uint16 seat = 1; seat <= 17; ++seat) {
+            judgements = bytes.concat(judgements, judge(seat, Verdict(seat % 4)));
+        }
+        submit(1, ALL, judgements);
+        decide(Outcome.Accepted, 0);
+        // A shorter list must not replay the end of the longer one.
+        submit(1, ALL, judge(1, Verdict.Neutral));
+        decide(Outcome.Accepted, 0);
+        uint24[4] memory credits = [HALF, HALF, 600_000, 350_000];
+        for (uint16 seat = 1; seat <= 17; ++seat) {
+            same(seatAt(seat).credit, credits[seat % 4], "credit");
+            require(seatAt(seat).away == (seat % 4 == 0), "away");
+        }
+    }
 }
