@@ -13,6 +13,7 @@ from bgfl.protocol.tensors import Array
 
 ROWS_CAP = 3
 NODES_PER_GROUP = 4
+_KMEANS_TRIES = 10
 _COMPUTE_PULL = 0.5
 """How far apart the weakest and the strongest node stand, as a share of the nodes' spread in space."""
 
@@ -84,9 +85,12 @@ def _points(claims: Sequence[Claim]) -> Array:
 def _kmeans(points: Array, count: int, seed: int) -> Array:
     if count == 1 or len(np.unique(points, axis=0)) < count:
         return np.arange(len(points)) % count
-    from sklearn.cluster import KMeans  # a second to import
+    from scipy.cluster.vq import kmeans2, vq  # a quarter of scikit-learn's second to import
 
-    return np.asarray(KMeans(count, n_init=10, random_state=seed).fit_predict(points))
+    random = np.random.default_rng(seed)
+    tries = (kmeans2(points, count, minit="++", rng=random)[0] for _ in range(_KMEANS_TRIES))
+    labels, _ = min((vq(points, centres) for centres in tries), key=lambda found: np.square(found[1]).sum())
+    return np.asarray(labels)
 
 
 def _dbscan(points: Array, radius: float) -> Array:

@@ -1,8 +1,6 @@
 """One task from start to end, on a local consortium that is made for it."""
 
-import importlib
 import math
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -68,8 +66,6 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
     folder, admin = RunFolder(out.absolute()), Identity()
     with folder.claimed():
         current = _Run(scenario, folder, observer)
-        # Clustering needs it, and the import fits in the wait for the chain and IPFS.
-        threading.Thread(target=importlib.import_module, args=["sklearn.cluster"]).start()
         with Network(folder.path, admin, scenario.sites) as network:
             ipfs = [kubo.url for kubo in network.kubos]
             with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members, current.devices:
