@@ -23,6 +23,7 @@ from bgfl.protocol.turn import Turn
 ADMISSION_FUNDS = 100 * 10**18
 _ADMISSIONS_PER_TRANSACTION = 50
 _BLOCKS_PER_BATCH = 500
+_FOLLOWER_SECONDS = 0.05
 
 
 class Admission(NamedTuple):
@@ -52,6 +53,7 @@ class Chain:
         self.rpc = Rpc(connection.rpc, connection.certificate)
         self.reader = Reader(connection, self.rpc)
         self._identity = identity
+        self._last_sent_in = 0
         self._sender = Sender(self.rpc, connection.chain_id, identity) if identity else None
         addresses = connection.consortium, connection.release, connection.aggregation
         self._addresses = dict(zip(abi.CONTRACTS, addresses, strict=True))
@@ -61,6 +63,14 @@ class Chain:
         if self._identity is None:
             raise InputError("this needs a key, and none was given")
         return self._identity
+
+    def catch_up(self) -> None:
+        """Returns once the reader has seen what was last sent. A thread that follows the chain saves the request."""
+        reader = self.reader
+        with reader.changed:
+            is_seen = reader.changed.wait_for(lambda: reader.block >= self._last_sent_in, _FOLLOWER_SECONDS)
+        if not is_seen:
+            reader.refresh()
 
     def view(self, contract: ContractName, name: str, *arguments: Any) -> Any:
         """What a view function with one result returns."""
@@ -153,6 +163,7 @@ class Chain:
         # The latest block's clock stands still on an idle chain, so deadlines are tried on the pending one.
         gas = gas or 100_000 + int(self._ask(name, "eth_estimateGas", call, "pending"), 16) * 5 // 4
         receipt = self._sender.send(to, data, gas, value)
+        self._last_sent_in = max(self._last_sent_in, int(receipt["blockNumber"], 16))
         if not int(receipt["status"], 16):
             self._ask(name, "eth_call", call, "latest")  # a receipt gives no reason
             raise RevertError(name, "the state changed while it was being sent")

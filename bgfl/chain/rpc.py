@@ -1,15 +1,16 @@
 """Standard Ethereum JSON-RPC over kept-alive connections."""
 
 import json
-import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-import urllib3
+from bgfl.net.client import Client, reason
+from bgfl.protocol.errors import BgflError, InputError, UnavailableError
+from bgfl.protocol.limits import MIB
 
-from bgfl.protocol.errors import BgflError, UnavailableError
-
-_TIMEOUT = urllib3.Timeout(connect=3, read=30)
+_TIMEOUT = 30
+_ANSWER_LIMIT = 1024 * MIB
 _RESOURCE_UNAVAILABLE = -32002  # EIP-1474
 _HEADERS = {"Content-Type": "application/json"}
 
@@ -25,9 +26,10 @@ class RpcError(BgflError):
 
 class Rpc:
     def __init__(self, url: str, certificate: str | None = None) -> None:
-        self._url = urllib3.util.parse_url(url)
-        trust: dict[str, Any] = {"ssl_context": ssl.create_default_context(cadata=certificate)} if certificate else {}
-        self._pool = urllib3.connection_from_url(url, maxsize=4, timeout=_TIMEOUT, retries=False, **trust)
+        try:
+            self._http = Client(url, certificate)
+        except ValueError as error:
+            raise InputError(f"the chain's address or certificate cannot be used: {error}") from None
 
     def call(self, method: str, *params: Any) -> Any:
         return _result(self._post({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}))
@@ -40,18 +42,16 @@ class Rpc:
         return [_result(reply) for reply in sorted(replies, key=lambda reply: reply["id"])]
 
     def _post(self, body: object) -> Any:
-        where = f"the chain at {self._url.netloc}"  # the path may hold an API key
+        where = f"the chain at {self._http.host}"  # the path may hold an API key
         try:
-            reply = self._pool.urlopen("POST", self._url.request_uri, json.dumps(body).encode(), _HEADERS)
-        except urllib3.exceptions.HTTPError as error:
-            cause = error.__context__ or error
-            raise UnavailableError(f"{where} cannot be reached: {getattr(cause, 'strerror', None) or cause}") from None
-        try:
-            if reply.status < 500:
-                return json.loads(reply.data)
-        except ValueError:
-            pass
-        raise UnavailableError(f"{where} answered HTTP {reply.status}: {reply.data[:200].decode(errors='replace')}")
+            with self._http.post(self._http.path or "/", _HEADERS, [json.dumps(body).encode()], _TIMEOUT) as reply:
+                answer = reply.read(_ANSWER_LIMIT)
+        except OSError as error:
+            raise UnavailableError(f"{where} cannot be reached: {reason(error)}") from None
+        with suppress(ValueError):
+            if reply.head.status < 500:
+                return json.loads(answer)
+        raise UnavailableError(f"{where} answered HTTP {reply.head.status}: {answer[:200].decode(errors='replace')}")
 
 
 def _result(reply: dict[str, Any]) -> Any:

@@ -2,30 +2,21 @@
 
 import json
 import secrets
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from urllib.parse import urlencode
+from contextlib import contextmanager, suppress
+from urllib.parse import quote
 
-import urllib3
-
+from bgfl.net.client import Client, Reply, reason
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.cid import cid_to_hash
 from bgfl.protocol.errors import InputError, ProtocolError, UnavailableError
+from bgfl.protocol.limits import MIB
 
 # Everything that shapes a CID is spelled out, so that sites agree whatever their Kubo's defaults are.
-_ADD_OPTIONS = {
-    "cid-version": "1",
-    "hash": "sha2-256",
-    "raw-leaves": "false",
-    "chunker": "size-1048576",
-    "max-file-links": "174",
-    "trickle": "false",
-    "pin": "true",
-    "quieter": "true",
-}
+_ADD = f"cid-version=1&hash=sha2-256&raw-leaves=false&chunker=size-{MIB}&max-file-links=174&trickle=false&quieter=true"
+_PUT_BLOCK = "cid-codec=dag-pb&mhtype=sha2-256&allow-big-block=true"
 _LOCAL_TIMEOUT = 120.0  # for work that needs no peer
 _GRACE = 0.5  # lets Kubo's own time-out, which names the cause, come first
-_READ_SIZE = 1 << 20
 
 
 class KuboClient:
@@ -34,94 +25,102 @@ class KuboClient:
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         try:
-            self._pool = urllib3.connection_from_url(self.url, maxsize=16, retries=False)
-        except urllib3.exceptions.LocationValueError as error:
+            self._http = Client(self.url)
+        except ValueError as error:
             raise InputError(f"{url!r} is not the address of an IPFS node, such as http://127.0.0.1:5001") from error
 
-    def add(self, data: bytes) -> str:
+    def add(self, data: Data) -> str:
         """Store and pin `data`. The same bytes get the same CID at every site."""
+        if 0 < len(data) <= MIB:  # half the work for Kubo, and the same CID
+            command, options, field, parts = "block/put", _PUT_BLOCK, "Key", _as_one_block(data)
+        else:
+            command, options, field, parts = "add", _ADD, "Hash", [data]
         boundary = secrets.token_hex(16)
         opening = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename=""\r\n\r\n'.encode()
-        parts = [opening, data, f"\r\n--{boundary}--\r\n".encode()]  # sent in turn, so a large model is not copied
-        headers = {
-            "Content-Type": f"multipart/form-data; boundary={boundary}",
-            "Content-Length": str(sum(map(len, parts))),
-        }
-        with self._request("add", _ADD_OPTIONS, _LOCAL_TIMEOUT, parts, headers) as response:
-            answer = response.read()
-        if b'"Hash"' not in answer:  # Kubo had already sent its status when it failed
+        body = [opening, *parts, f"\r\n--{boundary}--\r\n".encode()]
+        headers = {"content-type": f"multipart/form-data; boundary={boundary}"}
+        with self._request(command, (), f"{options}&pin=true", _LOCAL_TIMEOUT, body, headers) as reply:
+            answer = reply.read(MIB)
+        if f'"{field}"'.encode() not in answer or "x-stream-error" in reply.head.headers:  # it failed after its status
             raise UnavailableError(f"IPFS at {self.url} could not store {len(data):,} bytes; is its disk full?")
-        return str(json.loads(answer)["Hash"])
+        return str(json.loads(answer)[field])
 
-    def cat(self, cid: str, limit: int, timeout: float) -> bytes:
+    def cat(self, cid: str, limit: int, timeout: float) -> memoryview:
         """The whole content of `cid`, from this site or its peers, if it has at most `limit` bytes."""
-        deadline = time.monotonic() + timeout + _GRACE
-        with self._request("cat", {"arg": _checked(cid), "length": str(limit + 1)}, timeout) as response:
-            size = int(response.headers.get("X-Content-Length", 0))
+        with self._request("cat", [_checked(cid)], f"length={limit + 1}", timeout) as reply:
+            size = int(reply.head.headers.get("x-content-length", 0))
             if size > limit:
                 raise ProtocolError(f"{cid} is larger than the limit of {limit:,} bytes")
-            chunks, received = [], 0
-            while received <= size and time.monotonic() < deadline and (chunk := response.read(_READ_SIZE)):
-                chunks.append(chunk)
-                received += len(chunk)
-            # Kubo checks each block's hash, but reports a missing or damaged one only by ending early.
-            if received != size:
-                raise UnavailableError(
-                    f"IPFS at {self.url} gave {received:,} of the {size:,} bytes of {cid}: "
-                    f"a block is damaged, or no peer supplied it within {timeout:g} s"
-                )
-        return b"".join(chunks)
+            content = reply.read_large(size)
+        # Kubo checks each block's hash, but reports a missing or damaged one only by ending early.
+        if len(content) != size:
+            raise UnavailableError(
+                f"IPFS at {self.url} gave {len(content):,} of the {size:,} bytes of {cid}: "
+                f"a block is damaged, or no peer supplied it within {timeout:g} s"
+            )
+        return content
 
     def pin(self, cids: str | Sequence[str], timeout: float) -> None:
         """Keep one file or several at this site, fetching from peers what is not here yet."""
-        self._call("pin/add", {"arg": _checked(cids) if isinstance(cids, str) else [*map(_checked, cids)]}, timeout)
+        wanted = [*map(_checked, [cids] if isinstance(cids, str) else cids)]
+        with suppress(UnavailableError):  # another node of this site may have pinned them, and Kubo would start over
+            return self._call("pin/ls", wanted, timeout, "type=recursive")
+        return self._call("pin/add", wanted, timeout)
 
     def unpin(self, cid: str) -> None:
         """Let `collect_garbage` remove `cid`. It need not be pinned."""
         try:
-            self._call("pin/rm", {"arg": _checked(cid)}, _LOCAL_TIMEOUT)
+            self._call("pin/rm", [_checked(cid)], _LOCAL_TIMEOUT)
         except UnavailableError as error:
             if "not pinned" not in str(error):
                 raise
 
     def collect_garbage(self) -> None:
         """Remove from this site whatever is not pinned."""
-        self._call("repo/gc", {"silent": "true"}, 10 * _LOCAL_TIMEOUT)
+        self._call("repo/gc", (), 10 * _LOCAL_TIMEOUT, "silent=true")
 
     def connect(self, peer: str, timeout: float = 5) -> None:
         """Connect to the multiaddress `peer` now, and again whenever the connection drops."""
-        self._call("swarm/peering/add", {"arg": peer}, timeout)
-        self._call("swarm/connect", {"arg": peer}, timeout)
+        self._call("swarm/peering/add", [peer], timeout)
+        self._call("swarm/connect", [peer], timeout)
 
-    def _call(self, command: str, options: Mapping[str, Sequence[str]], timeout: float) -> None:
-        with self._request(command, options, timeout) as response:
-            response.read()
+    def _call(self, command: str, arguments: Sequence[str], timeout: float, options: str = "") -> None:
+        with self._request(command, arguments, options, timeout) as reply:
+            reply.read(MIB)
 
     @contextmanager
     def _request(
         self,
         command: str,
-        options: Mapping[str, Sequence[str]],
+        arguments: Sequence[str],
+        options: str,
         timeout: float,
-        body: list[bytes] | None = None,
+        body: Sequence[Data] = (),
         headers: Mapping[str, str] | None = None,
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
-        failed = f"IPFS at {self.url} could not {command} {options.get('arg', '')}".rstrip()
+    ) -> Iterator[Reply]:
+        failed = f"IPFS at {self.url} could not {command} {', '.join(arguments)}".rstrip()
         timeout = max(timeout, 0.001)
-        path = f"/api/v0/{command}?{urlencode({**options, 'timeout': f'{timeout:.3f}s'}, doseq=True)}"
+        query = "".join(f"arg={quote(argument)}&" for argument in arguments) + f"timeout={timeout:.3f}s&{options}"
         try:
-            response = self._pool.urlopen("POST", path, body, headers, timeout=timeout + _GRACE, preload_content=False)
-            try:
-                if response.status != 200:
-                    raise UnavailableError(f"{failed}: {_reason(response, timeout)}")
-                yield response
-            finally:
-                response.close()  # a response that was read to its end has already given its connection back
-                response.release_conn()
-        except urllib3.exceptions.NewConnectionError as error:
+            with self._http.post(f"/api/v0/{command}?{query}", headers or {}, body, timeout + _GRACE) as reply:
+                if reply.head.status != 200:
+                    raise UnavailableError(f"{failed}: {_objection(reply, timeout)}")
+                yield reply
+        except ConnectionRefusedError as error:
             raise UnavailableError(f"{failed}: nothing answers there; is Kubo running?") from error
-        except urllib3.exceptions.HTTPError as error:
-            raise UnavailableError(f"{failed}: {error}") from error
+        except OSError as error:
+            raise UnavailableError(f"{failed}: {reason(error)}") from error
+
+
+def _as_one_block(data: Data) -> list[Data]:
+    """The dag-pb node that `add` makes of a file of one chunk: UnixFS's type, data and size, as protobuf fields."""
+    size = _varint(len(data))
+    before, after = b"\x08\x02\x12" + size, b"\x18" + size
+    return [b"\x0a" + _varint(len(before) + len(data) + len(after)) + before, data, after]
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def _checked(cid: str) -> str:
@@ -130,7 +129,8 @@ def _checked(cid: str) -> str:
     return cid
 
 
-def _reason(response: urllib3.BaseHTTPResponse, timeout: float) -> str:
-    if response.headers.get("Content-Type") != "application/json":
-        return f"it answered HTTP {response.status}; is this Kubo's RPC port?"
-    return str(response.json().get("Message")).replace("context deadline exceeded", f"not found within {timeout:g} s")
+def _objection(reply: Reply, timeout: float) -> str:
+    if reply.head.headers.get("content-type") != "application/json":
+        return f"it answered HTTP {reply.head.status}; is this Kubo's RPC port?"
+    message = str(json.loads(reply.read(MIB)).get("Message"))
+    return message.replace("context deadline exceeded", f"not found within {timeout:g} s")

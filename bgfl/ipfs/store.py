@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from cachetools import LRUCache
 
 from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.spool import Spool
 from bgfl.protocol import codecs
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.envelope import OVERHEAD, Codec, Payload, TaskKey, seal, unseal
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import LedgerRecord
@@ -17,7 +19,6 @@ from bgfl.protocol.traffic import Channel, Meter, unmetered
 
 _SPECIFICATION_SECONDS = 20
 _LARGE_FILE_SECONDS = 300
-_PAYLOAD_CACHE_BYTES = 8 * MIB
 _MODEL_CACHE_BYTES = 128 * MIB
 
 
@@ -38,7 +39,7 @@ class TaskStore:
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
         self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
         self._pinned: LRUCache[str, bool] = LRUCache(64)
-        self._payloads: LRUCache[str, Payload] = LRUCache(_PAYLOAD_CACHE_BYTES, lambda payload: len(payload.data))
+        self.spool = Spool()
 
     def put(self, payload: Payload, channel: Channel | None = None) -> str:
         """`channel` counts it as sent, for a file that other sites are bound to fetch."""
@@ -47,23 +48,18 @@ class TaskStore:
             self._meter(channel, len(envelope))
         return self.put_sealed(envelope)
 
-    def put_sealed(self, envelope: bytes, contents: Payload | None = None) -> str:
-        """`contents`, if it is small, is kept in memory for a `get` that follows soon."""
+    def put_sealed(self, envelope: Data) -> str:
         cid = self._kubo.add(envelope)
         with self._lock:
             self._pinned[cid] = True
-            if contents and len(contents.data) <= self._payloads.maxsize:
-                self._payloads[cid] = contents
         return cid
 
-    def get(self, cid: str, digest: str | None = None, *, limit: int = 0, own: bool = False) -> Payload:
-        """`own` says that this site put it there, so that it crosses no link."""
-        with self._lock:
-            payload = self._payloads.pop(cid, None) if own else None
-        if payload is None:
+    def get(self, cid: str, digest: str | None = None, *, limit: int = 0) -> Payload:
+        if held := self.spool.find(cid):
+            payload = held.payload
+        else:
             envelope = self._kubo.cat(cid, limit or self.size_limit, self._timeout)
-            if not own:
-                self._meter("replication", len(envelope))
+            self._meter("replication", len(envelope))
             payload = unseal(envelope, self.key)
         if digest not in (None, payload.digest):
             raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")

@@ -5,8 +5,10 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from bgfl.ipfs.spool import Held
 from bgfl.leader.appeals import check_stamp
 from bgfl.leader.post import Post
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.envelope import unseal
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
@@ -27,7 +29,7 @@ class ReplayError(BgflError):
 @dataclass(frozen=True)
 class Assignment:
     work: SignedWork
-    sealed_weights: bytes
+    sealed_weights: Data
 
 
 class Desk:
@@ -40,6 +42,7 @@ class Desk:
         self._post, self._settings = post, post.context.settings.step
         self._assignment: Assignment | None = None
         self._inbox: dict[int, Update] = {}
+        self._held: dict[int, Held] = {}
         self._answered: set[int] = set()
         self._heard: dict[int, float] = {}
         self._counters: dict[int, int] = {}
@@ -81,13 +84,15 @@ class Desk:
             raise NotLeaderError("this node has left the task")
         check_stamp(self._post.context, turn, stamp, self._settings.count - 1)
 
-    def receive(self, stamp: SignedStamp, envelope: bytes) -> None:
+    def receive(self, stamp: SignedStamp, envelope: Data) -> None:
         payload = unseal(envelope, self._post.context.store.key)
         if (payload.codec, payload.digest) != (stamp.message.codec, stamp.message.digest):
             raise ProtocolError("the update is not the one that was signed")
-        update = Update(stamp=stamp, cid=self._post.context.store.put_sealed(envelope, payload))
+        store = self._post.context.store
+        update = Update(stamp=stamp, cid=store.put_sealed(envelope))
+        held = store.spool.hold(update.cid, payload)
         with self._post.changed:
-            self._inbox[update.seat] = update
+            self._inbox[update.seat], self._held[update.seat] = update, held
             self._post.changed.notify_all()
 
     def collect(self, turn: Turn, assignment: Assignment) -> list[Update]:
@@ -119,10 +124,16 @@ class Desk:
                 self._assignment = assignment if self._settings.is_asynchronous else None
         raise NotLeaderError("the turn ended before its step did")
 
+    def release(self) -> None:
+        """Lets go of the contents of the updates that were collected."""
+        with self._post.changed:
+            self._held = {seat: held for seat, held in self._held.items() if seat in self._inbox}
+
     def stand_down(self) -> None:
         """Forgets who was heard, so that a later term gives every member time to find this node."""
         with self._post.changed:
             self._heard.clear()
+            self._held.clear()
 
     def _attendance(self, turn: Turn, place: Place, updates: list[Update], now: float) -> tuple[bool, bool]:
         """Whether anyone is still worth waiting for, and whether a quorum has answered.

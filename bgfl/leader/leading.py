@@ -50,7 +50,7 @@ class Leader:
                     # It would only fail again, so the members get the time to replace this node.
                     post.wait_for(lambda: self._open_turn() is not turn, 2 * post.context.settings.step.silence)
                 raise
-            post.chain.reader.refresh()
+            post.chain.catch_up()
 
     def reckon(self, turn: Turn) -> Result:
         context, reckoning = self.post.context, Reckoning(self.post.context, turn)
@@ -58,6 +58,7 @@ class Leader:
         for _ in range(context.settings.step.count):
             updates = self.gather(turn, self._assignment(turn, len(steps), reckoning), steps)
             steps.append(reckoning.add_step(updates, context.task.head.number))
+            self.desk.release()
         payload = reckoning.encoded_change()
         weight = reckoning.weight
         readings: tuple[Reading, ...] = ()

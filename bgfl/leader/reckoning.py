@@ -1,8 +1,9 @@
 """From a turn's updates to the group's result. A leader reckons it once; voters and auditors reckon it again."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 
+from bgfl.ipfs.spool import MEMORY_BUDGET, Held
 from bgfl.leader.context import TaskContext
 from bgfl.leader.probes import Prober, agrees
 from bgfl.protocol import claims, codecs
@@ -10,7 +11,6 @@ from bgfl.protocol.envelope import Payload
 from bgfl.protocol.errors import BgflError, ProtocolError
 from bgfl.protocol.judging import judge
 from bgfl.protocol.ledger import Entry, Step, Update
-from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import ONE, apply_change
 from bgfl.protocol.screening import Measure, Probe, Reading, screen
 from bgfl.protocol.strategies import Load, combine
@@ -19,7 +19,6 @@ from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling
 from bgfl.protocol.weighting import fedasync, full_weights, share_of
 
-_UPDATE_CACHE_BYTES = 256 * MIB
 _DOUBT_BAND = 4
 
 
@@ -40,7 +39,7 @@ class Reckoning:
 
     def add_step(self, updates: Sequence[Update], head: int, recorded: Step | None = None) -> Step:
         context, turn = self._context, self._turn
-        load = self._loader(updates, own=recorded is None)
+        load = self._loader(updates)
         base, model = context.model(turn.base), context.model(head)
         if self.change is not None:
             base = apply_change(context.manifest, base, self.change)
@@ -92,17 +91,23 @@ class Reckoning:
             if entry.ruling.weight
         }
 
-    def _loader(self, updates: Sequence[Update], own: bool) -> Load:
-        """IPFS is the spool: only as many updates as fit a fixed budget are in memory at once."""
-        by_seat, store = {update.seat: update for update in updates}, self._context.store
+    def _loader(self, updates: Sequence[Update]) -> Load:
+        """Each update is fetched once, and spooled for as long as the loader is in use."""
+        context, by_seat = self._context, {update.seat: update for update in updates}
+        decoded: dict[int, Tensors] = {}
 
-        @lru_cache(maxsize=max(1, _UPDATE_CACHE_BYTES // store.size_limit))
-        def load(seat: int) -> Tensors:
+        @cache
+        def held(seat: int) -> Held:
             try:
-                payload = fetch_update(self._context, by_seat[seat], own)
+                return context.store.spool.hold(by_seat[seat].cid, fetch_update(context, by_seat[seat]))
             except ProtocolError as error:
                 raise FaultError(f"the record does not hold the update that seat {seat} signed: {error}") from None
-            return codecs.decode(self._context.manifest, payload)
+
+        def load(seat: int) -> Tensors:
+            change = decoded.get(seat) or codecs.decode(context.manifest, held(seat).payload)
+            if len(updates) * context.store.size_limit <= MEMORY_BUDGET:
+                decoded[seat] = change
+            return change
 
         return load
 
@@ -159,8 +164,8 @@ class Reckoning:
         return apply_change(self._context.manifest, base, load(update.seat))
 
 
-def fetch_update(context: TaskContext, update: Update, own: bool = False) -> Payload:
-    payload = context.store.get(update.cid, update.stamp.message.digest, own=own)
+def fetch_update(context: TaskContext, update: Update) -> Payload:
+    payload = context.store.get(update.cid, update.stamp.message.digest)
     if payload.codec != update.stamp.message.codec:
         raise ProtocolError(f"{update.cid} has another codec than its stamp says")
     return payload

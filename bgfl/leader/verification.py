@@ -22,13 +22,14 @@ class Verified:
     doubts: list[str]
 
 
-def verify(context: TaskContext, submission: Submission, *, full: bool) -> Verified:
+def verify(context: TaskContext, submission: Submission, *, full: bool, keeps: bool = False) -> Verified:
     """Raises `FaultError` for what is the leader's fault, and `UnavailableError` for what cannot be fetched.
 
-    Without `full`, the members' updates are neither fetched nor judged again.
+    Without `full`, the members' updates are neither fetched nor judged again. One who `keeps` the group's model
+    stores what it reckoned, and so need not fetch it.
     """
     try:
-        return _verify(context, submission, full)
+        return _verify(context, submission, full, keeps)
     except ProtocolError as error:
         raise FaultError(str(error)) from None
 
@@ -46,7 +47,7 @@ def merged(context: TaskContext, submission: Submission, change: Tensors) -> Ten
     return weights
 
 
-def _verify(context: TaskContext, submission: Submission, full: bool) -> Verified:
+def _verify(context: TaskContext, submission: Submission, full: bool, keeps: bool) -> Verified:
     turn, record = submission.turn, context.store.record(submission.record)
     _check_form(context, submission, record)
     reckoning = Reckoning(context, turn)
@@ -56,8 +57,10 @@ def _verify(context: TaskContext, submission: Submission, full: bool) -> Verifie
         for step in record.steps:
             reckoning.add_step([entry.update for entry in step.entries], step.head, step)
     if weight:
-        payload = context.store.get(submission.change)
-        if full and payload != reckoning.encoded_change():
+        reckoned = reckoning.encoded_change()
+        is_stored = keeps and reckoned and context.store.put(reckoned) == submission.change
+        payload = reckoned if reckoned and is_stored else context.store.get(submission.change)
+        if full and payload != reckoned:
             raise FaultError("the group's model is not the average of the updates that were kept")
         change = codecs.decode(context.manifest, payload)
         weight, _ = reckoning.screen_whole(change, weight, record.steps[-1].head, record.whole_readings)

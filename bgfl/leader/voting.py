@@ -10,10 +10,12 @@ from bgfl.leader.reckoning import FaultError
 from bgfl.leader.verification import Verified, merged, verify
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import UnavailableError
+from bgfl.protocol.limits import MIB
 
 log = logging.getLogger(__name__)
 
 _LEAST_RESERVE_SECONDS = 0.5
+_BYTES_CHECKED_A_SECOND = 100 * MIB
 
 
 class Voter:
@@ -28,7 +30,8 @@ class Voter:
         if submission is None:
             return
         if self._is_reserve(submission):
-            patience = _LEAST_RESERVE_SECONDS + 3 * self._checking_seconds
+            guess = len(submission.judgements) * post.context.store.size_limit / _BYTES_CHECKED_A_SECOND
+            patience = _LEAST_RESERVE_SECONDS + 3 * (self._checking_seconds or guess)
             post.wait_for(lambda: self._awaiting_me() is not submission or not self._is_reserve(submission), patience)
         if self._awaiting_me() is not submission:
             return
@@ -37,7 +40,7 @@ class Voter:
         self._checking_seconds = time.monotonic() - began
         if self._awaiting_me() is submission:
             post.chain.vote(post.task, submission.number, post.seat.number, vote)
-            post.chain.reader.refresh()
+            post.chain.catch_up()
 
     def decide(self, submission: Submission) -> Vote:
         """Refuses only for a fault that others can reproduce. Whatever it accepts, it has pinned."""
@@ -60,7 +63,7 @@ class Voter:
     def _check(self, submission: Submission) -> Verified:
         context = self.post.context
         full = context.settings.verify == "full"
-        verified = verify(context, submission, full=full)
+        verified = verify(context, submission, full=full, keeps=True)
         updates = [entry.update.cid for entry in verified.record.entries] if full else []
         context.store.pin([submission.record, *updates, *([submission.change] if verified.change else [])])
         return verified

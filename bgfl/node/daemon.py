@@ -18,7 +18,7 @@ from bgfl.node.conduct import Conduct
 from bgfl.node.deadlines import overdue_call
 from bgfl.node.loops import keep_running
 from bgfl.node.participation import Participation
-from bgfl.node.server import Server
+from bgfl.node.server import Endpoint
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.protocol.identity import Identity
@@ -57,7 +57,7 @@ class Node:
         self._stopped.set()
 
     def _run(self) -> None:
-        server = Server(self._site.host, self._site.port, self._desk_for)
+        server = Endpoint(self._site.host, self._site.port, self._desk_for)
         server.start()
         try:
             if self._site.devices:

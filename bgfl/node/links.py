@@ -1,20 +1,26 @@
 """A member's line to its leader."""
 
-import http.client
 import time
-from typing import Any, Literal, Protocol
-
-import urllib3
+from functools import cached_property
+from http import HTTPStatus
+from typing import Literal, Protocol
 
 from bgfl.leader.desk import Assignment, Desk, NotLeaderError
 from bgfl.leader.post import Post
-from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.net.client import Client
+from bgfl.net.stream import Message
+from bgfl.protocol.buffers import Data
+from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.messages import SignedStamp, SignedTicket, SignedWork, Ticket
-from bgfl.protocol.traffic import Channel, Meter
+from bgfl.protocol.traffic import Meter
 
 TICKET, STAMP, WORK, NONCE = "bgfl-ticket", "bgfl-stamp", "bgfl-work", "bgfl-nonce"
 Action = Literal["ping", "work", "update"]
+_REFUSALS: dict[int, type[BgflError]] = {
+    HTTPStatus.CONFLICT: NotLeaderError,
+    HTTPStatus.UNPROCESSABLE_ENTITY: ProtocolError,
+}
 
 
 def hold_seconds(post: Post) -> float:
@@ -29,7 +35,7 @@ class Link(Protocol):
 
     def work(self) -> Assignment | None: ...
 
-    def deliver(self, stamp: SignedStamp, envelope: bytes) -> None: ...
+    def deliver(self, stamp: SignedStamp, envelope: Data) -> None: ...
 
 
 class OwnLink:
@@ -44,7 +50,7 @@ class OwnLink:
     def work(self) -> Assignment | None:
         return self._desk.work_for(self._post.seat.number, hold_seconds(self._post))
 
-    def deliver(self, stamp: SignedStamp, envelope: bytes) -> None:
+    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
         self._desk.check(stamp)
         self._desk.receive(stamp, envelope)
 
@@ -55,7 +61,6 @@ class HttpLink:
     def __init__(self, post: Post, endpoint: str, meter: Meter) -> None:
         self._post, self._endpoint, self._meter = post, endpoint, meter
         self._nonce, self._counter = "", 0
-        self._pool = urllib3.PoolManager(1, retries=False)
 
     def ping(self) -> None:
         self._request("ping")
@@ -64,22 +69,29 @@ class HttpLink:
         headers, body = self._request("work")
         return Assignment(SignedWork.from_bytes(headers[WORK].encode()), body) if WORK in headers else None
 
-    def deliver(self, stamp: SignedStamp, envelope: bytes) -> None:
+    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
         if not self._nonce:
             self.ping()
         self._request("update", envelope, {STAMP: stamp.model_dump_json()})
 
-    def _request(self, action: Action, body: bytes = b"", headers: dict[str, str] | None = None) -> tuple[Any, bytes]:
-        status, reply_headers, reply = self._exchange(action, body, headers or {})
-        if status == http.HTTPStatus.UNAUTHORIZED:
-            self._nonce = reply_headers.get(NONCE, "")[:64]
-            status, reply_headers, reply = self._exchange(action, body, headers or {})
-        if status < 300:
-            return reply_headers, reply
-        kinds = {http.HTTPStatus.CONFLICT: NotLeaderError, http.HTTPStatus.UNPROCESSABLE_ENTITY: ProtocolError}
-        raise kinds.get(status, UnavailableError)(f"the leader answered {status}: {reply[:200]!r}")
+    @cached_property
+    def _http(self) -> Client:
+        return Client(self._endpoint)
 
-    def _exchange(self, action: Action, body: bytes, headers: dict[str, str]) -> tuple[Any, Any, bytes]:
+    def _request(
+        self, action: Action, body: Data = b"", headers: dict[str, str] | None = None
+    ) -> tuple[dict[str, str], Data]:
+        head, content = self._exchange(action, body, headers or {})
+        if head.status == HTTPStatus.UNAUTHORIZED:
+            self._nonce = head.headers.get(NONCE, "")[:64]
+            head, content = self._exchange(action, body, headers or {})
+        if head.status < HTTPStatus.MULTIPLE_CHOICES:
+            return head.headers, content
+        raise _REFUSALS.get(head.status, UnavailableError)(
+            f"the leader answered {head.status}: {bytes(content[:200])!r}"
+        )
+
+    def _exchange(self, action: Action, body: Data, headers: dict[str, str]) -> tuple[Message, Data]:
         post, limit = self._post, self._post.context.store.size_limit
         self._counter = max(self._counter + 1, time.time_ns())
         ticket = Ticket(
@@ -91,23 +103,14 @@ class HttpLink:
             size=len(body),
         )
         headers = {TICKET: SignedTicket.by(post.chain.identity, ticket).model_dump_json(), **headers}
-        url = f"{self._endpoint.rstrip('/')}/tasks/{post.task.number}/{action}"
         timeout = post.context.settings.step.silence + len(body) / MIB
         try:
-            reply = self._pool.urlopen(
-                "POST", url, False, body=body, headers=headers, timeout=timeout, preload_content=False
-            )
-            content = reply.read(limit + 1, decode_content=False)
-            reply.close()
-            reply.release_conn()
-        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            path = f"{self._http.path.rstrip('/')}/tasks/{post.task.number}/{action}"
+            with self._http.post(path, headers, [body], timeout) as reply:
+                content = reply.read_large(limit) if WORK in reply.head.headers else reply.read(limit)
+        except (OSError, ValueError) as error:
             self._nonce = ""
             raise UnavailableError(f"the leader at {self._endpoint!r} cannot be reached: {error}") from None
-        channel: Channel = "uplink" if action == "update" else "downlink"
-        self._meter(channel, _head_size(url, headers) + len(body))
-        self._meter("downlink", _head_size("HTTP/1.1 200 OK", reply.headers) + len(content))
-        return reply.status, reply.headers, content
-
-
-def _head_size(first_line: str, headers: Any) -> int:
-    return len(first_line) + 4 + sum(len(name) + len(value) + 4 for name, value in headers.items())
+        self._meter("uplink" if action == "update" else "downlink", reply.sent)
+        self._meter("downlink", reply.head.head_size + len(content))
+        return reply.head, content

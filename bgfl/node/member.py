@@ -18,6 +18,7 @@ from bgfl.node.links import Link, hold_seconds
 from bgfl.node.mobility import Roamer
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.envelope import Codec, Payload, seal, unseal
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
@@ -37,7 +38,7 @@ _UNDELIVERED = "undelivered"
 @dataclass(frozen=True)
 class Outgoing:
     stamp: SignedStamp
-    envelope: bytes
+    envelope: Data
 
 
 class Member:

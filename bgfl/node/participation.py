@@ -125,7 +125,7 @@ class Participation:
         settle(post, self._folder, self._site.position)
         desk = Desk(post)
         leader = conduct.leader(post, desk)
-        link_at = lru_cache(maxsize=2)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))
+        link_at = lru_cache(maxsize=1)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))
 
         def link_to(leading: int) -> Link:
             endpoint = chain.reader.state.members[task.seats[leading].account].endpoint

@@ -19,10 +19,10 @@ class Record(BaseModel):
         return self.model_dump_json().encode()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
         """Parse what another participant wrote."""
         try:
-            return cls.model_validate_json(data)
+            return cls.model_validate_json(bytes(data))
         except ValidationError as error:
             raise ProtocolError(f"malformed {cls.__name__}: {cls._explain(error)}") from None
 

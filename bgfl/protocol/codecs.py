@@ -4,12 +4,13 @@ import numpy as np
 
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.layout import lay_out, views_of
 from bgfl.protocol.packing import pack, unpack
-from bgfl.protocol.tensors import Manifest, Tensors, dump_tensors, load_tensors
+from bgfl.protocol.tensors import Manifest, Tensors, load_tensors
 
 
 def encode_exactly(tensors: Tensors) -> Payload:
-    return Payload.of(Codec.TENSORS, dump_tensors(tensors))
+    return Payload.of(Codec.TENSORS, lay_out(tensors))
 
 
 def encode_packed(manifest: Manifest, change: Tensors) -> Payload:
@@ -23,7 +24,10 @@ def decode(manifest: Manifest, payload: Payload) -> Tensors:
     """A model's moving tensors, or a change to them. Anything that does not fit the manifest is refused by name."""
     if payload.codec == Codec.JSON:
         raise ProtocolError("expected tensors, not JSON")
-    tensors = unpack(manifest, payload.data) if payload.codec == Codec.PACKED else load_tensors(payload.data)
+    if payload.codec == Codec.PACKED:
+        tensors = unpack(manifest, payload.data)
+    else:
+        tensors = views_of(manifest, payload.data) or load_tensors(payload.data)
     manifest.check(tensors)
     return tensors
 

@@ -33,10 +33,14 @@ def average(manifest: Manifest, weights: Mapping[int, int], load: Callable[[int]
     if total <= 0:
         raise ProtocolError("cannot average updates whose total weight is zero")
     sums: Tensors = {}
+    terms: Tensors = {}
     for seat in sorted(seat for seat, weight in weights.items() if weight):
         for name, tensor in load(seat).items():
-            term = _scaled(tensor, weights[seat] / total)
-            sums[name] = np.add(sums[name], term, out=term) if name in sums else term
+            if name in sums:
+                terms[name] = _scaled(tensor, weights[seat] / total, terms.get(name))
+                np.add(sums[name], terms[name], out=sums[name])
+            else:
+                sums[name] = _scaled(tensor, weights[seat] / total)
     return {name: _cast(sums[name], spec.dtype) for name, spec in manifest.moving.items()}
 
 
@@ -50,9 +54,9 @@ def apply_change(manifest: Manifest, model: Tensors, change: Tensors, alpha: int
     return merged
 
 
-def _scaled(tensor: Array, factor: float) -> Array:
+def _scaled(tensor: Array, factor: float, out: Array | None = None) -> Array:
     working = np.float32 if tensor.dtype in (np.float16, np.float32) else np.float64
-    return np.asarray(np.multiply(tensor, working(factor), dtype=working))
+    return np.asarray(np.multiply(tensor, working(factor), out=out, dtype=working))
 
 
 def _cast(tensor: Array, dtype: str) -> Array:

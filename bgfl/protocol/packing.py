@@ -10,6 +10,7 @@ import struct
 
 import numpy as np
 
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.tensors import Array, Manifest, Tensors, TensorSpec
 
@@ -27,7 +28,7 @@ def pack(manifest: Manifest, change: Tensors) -> bytes:
     )
 
 
-def unpack(manifest: Manifest, data: bytes) -> Tensors:
+def unpack(manifest: Manifest, data: Data) -> Tensors:
     """Sizes come from the manifest, so that no input can ask for more memory than the model takes."""
     reader, change = _Reader(data), {}
     for name, spec in sorted(manifest.moving.items()):
@@ -81,7 +82,7 @@ def _raw(spec: TensorSpec) -> str:
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Data) -> None:
         self._data, self.left = data, len(data)
 
     def take(self, name: str, count: int, dtype: str) -> Array:

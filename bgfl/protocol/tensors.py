@@ -9,6 +9,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from bgfl.protocol.base import Record
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import ProtocolError
 
 Array = NDArray[Any]
@@ -58,8 +59,8 @@ def dump_tensors(tensors: Tensors) -> bytes:
     return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})
 
 
-def load_tensors(data: bytes) -> Tensors:
+def load_tensors(data: Data) -> Tensors:
     try:
-        return safetensors.numpy.load(data)
+        return safetensors.numpy.load(bytes(data))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ProtocolError(f"not a safetensors file that NumPy can hold: {error}") from None

@@ -18,6 +18,7 @@ from bgfl.leader.voting import Voter
 from bgfl.learning.rows import Rows
 from bgfl.node.links import HttpLink
 from bgfl.node.trainer import Trainer
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.messages import Place, SignedStamp
 from bgfl.protocol.tensors import Tensors
@@ -123,7 +124,7 @@ class LineLink(HttpLink):
         self._line.carry(len(assignment.sealed_weights) if assignment else 0)
         return assignment
 
-    def deliver(self, stamp: SignedStamp, envelope: bytes) -> None:
+    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
         self._line.carry(len(envelope))
         super().deliver(stamp, envelope)
 

@@ -10,15 +10,13 @@ _MODULES = (
     "bgfl.testbed.attacks",
     "bgfl.testbed.devices",
     "bgfl.testbed.nodes",
+    "cryptography.hazmat.backends.openssl",
     "encodings.idna",
     "eth_abi.abi",
     "pandas.core.arrays.arrow.extension_types",
     "pyarrow.dataset",
     "pyarrow.pandas_compat",
     "pyarrow.parquet",
-    "uvicorn.lifespan.off",
-    "uvicorn.loops.auto",
-    "uvicorn.protocols.http.h11_impl",
 )
 
 

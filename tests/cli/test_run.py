@@ -64,7 +64,7 @@ def test_the_model_fetched_by_the_cid_on_chain_is_the_exported_one(demo):
     assert cid_from_hash(version.cid) == result["model_cid"]
     assert payload.digest == version.digest.hex()
     assert payload.data == (folder / "model.safetensors").read_bytes()
-    assert safetensors.numpy.load(payload.data)
+    assert safetensors.numpy.load(bytes(payload.data))
     assert {seat.account: seat.credit / 1e6 for seat in seats} == result["credits"]
 
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+import urllib3
 
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash, cid_to_hash
@@ -36,6 +37,14 @@ def test_content_reads_back_up_to_the_limit_under_a_cid_that_fits_the_chain(clie
     cid = client.add(content(size))
     assert cid_from_hash(cid_to_hash(cid)) == cid
     assert client.cat(cid, size, PATIENT) == content(size)
+
+
+@pytest.mark.parametrize("size", [1, 120, 121, 122, 127, 128, 16_375, 16_384, MIB - 1, MIB, MIB + 1])
+def test_content_gets_the_cid_that_ipfs_add_gives_it_and_is_pinned(kubo, client, size):
+    cid, options = client.add(content(size)), f"cid-version=1&raw-leaves=false&chunker=size-{MIB}&only-hash=true"
+    added = urllib3.request("POST", f"{kubo.url}/api/v0/add?{options}", fields={"file": ("", content(size))})
+    assert added.json()["Hash"] == cid
+    assert urllib3.request("POST", f"{kubo.url}/api/v0/pin/ls?type=recursive&arg={cid}").status == 200
 
 
 @pytest.mark.parametrize("limit", [0, MIB, 3 * MIB - 1])
@@ -81,8 +90,10 @@ def test_only_unpinned_content_is_collected(tmp_path):
         kept, dropped = client.add(b"kept"), client.add(b"dropped")
         client.unpin(dropped)
         client.unpin(dropped)
+        client.unpin(again := client.add(b"again"))
+        client.pin([kept, again], PATIENT)
         client.collect_garbage()
-        assert client.cat(kept, 4, PATIENT) == b"kept"
+        assert [client.cat(cid, 5, PATIENT) for cid in (kept, again)] == [b"kept", b"again"]
         with pytest.raises(UnavailableError):
             client.cat(dropped, 7, 0.1)
 

@@ -1,5 +1,6 @@
 import struct
 from contextlib import suppress
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from bgfl.protocol import codecs
 from bgfl.protocol.compression import largest
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.tensors import Manifest, TensorSpec
+from bgfl.protocol.tensors import Dtype, Manifest, TensorSpec, dump_tensors
 
 
 def manifest_of(change):
@@ -69,10 +70,19 @@ def test_the_exact_codec_loses_nothing(change):
     assert all(decoded[name].tobytes() == change[name].tobytes() for name in change)
 
 
+@given(st.dictionaries(st.text(min_size=1, max_size=6), tensors(*get_args(Dtype)), min_size=1, max_size=5))
+def test_the_exact_codec_writes_the_bytes_of_the_safetensors_library_and_reads_them_in_place(change):
+    payload = codecs.encode_exactly({name: np.asarray(tensor, order="F") for name, tensor in change.items()})
+    assert bytes(payload.data) == dump_tensors(change)
+    for name, tensor in codecs.decode(manifest_of(change), payload).items():
+        assert np.array_equal(tensor, change[name]) and not tensor.flags.owndata and not tensor.flags.writeable
+
+
 @given(changes, st.sampled_from([Codec.TENSORS, Codec.PACKED]), st.data())
 def test_damaged_bytes_give_a_refusal_or_a_change_that_fits(change, codec, data):
     manifest = manifest_of(change)
-    whole = (codecs.encode_packed(manifest, change) if codec == Codec.PACKED else codecs.encode_exactly(change)).data
+    payload = codecs.encode_packed(manifest, change) if codec == Codec.PACKED else codecs.encode_exactly(change)
+    whole = bytes(payload.data)
     at = data.draw(st.integers(0, len(whole) - 1))
     with pytest.raises(ProtocolError):
         codecs.decode(manifest, Payload.of(codec, whole[:at]))

@@ -12,16 +12,23 @@ payloads = st.builds(Payload.of, st.sampled_from(Codec), st.binary(max_size=200)
 @given(payloads, st.sampled_from([KEY, None]))
 def test_sealing_is_deterministic_and_opens_again(payload, key):
     assert seal(payload, key) == seal(payload, key)
-    assert unseal(seal(payload, key), key) == payload
+    opened = unseal(seal(payload, key), key)
+    assert (opened, opened.data) == (payload, payload.data)
 
 
 def test_a_sealed_payload_is_unreadable_and_opens_with_its_own_key_alone():
     payload = Payload.of(Codec.JSON, b"the weights of a model")
     envelope = seal(payload, KEY)
-    assert b"weights" not in envelope and len(envelope) == len(payload.data) + OVERHEAD
+    assert b"weights" not in bytes(envelope) and len(envelope) == len(payload.data) + OVERHEAD
     for sealed, key in ((envelope, OTHER_KEY), (envelope, None), (seal(payload, None), KEY)):
         with pytest.raises(ProtocolError, match="another key"):
             unseal(sealed, key)
+
+
+def test_no_two_envelopes_share_a_key_stream():
+    texts = [(Codec.JSON, bytes(64)), (Codec.TENSORS, bytes(64)), (Codec.JSON, bytes(65))]
+    starts = {bytes(seal(Payload.of(*text), key)[OVERHEAD:][:32]) for text in texts for key in (KEY, OTHER_KEY)}
+    assert len(starts) == 6
 
 
 @given(payloads, st.data())

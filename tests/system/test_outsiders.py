@@ -86,7 +86,7 @@ def test_only_the_selected_nodes_the_publisher_and_a_named_auditor_can_read_a_ta
     updates = [entry.update.cid for entry in trial.store().record(submission.record).entries]
     models = [version.model.cid for version in task.versions]
     for cid in (task.validation, submission.record, submission.change, *updates, *models):
-        envelope = kubo.cat(cid, 1 << 20, 5)
+        envelope = bytes(kubo.cat(cid, 1 << 20, 5))
         contents = unseal(envelope, trial.key).data
         assert not any(contents[at : at + 16] in envelope for at in range(0, len(contents) - 16, 16))
         for key in (None, TaskKey.generate()):

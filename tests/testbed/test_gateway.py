@@ -15,8 +15,7 @@ from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.testbed.certificates import make_self_signed
 from bgfl.testbed.gateway import LocalChain
 from bgfl.testbed.sequencer import errors
-from bgfl.testbed.sequencer.rpc import BATCH_LIMIT, METHODS
-from bgfl.testbed.sequencer.server import REQUEST_LIMIT
+from bgfl.testbed.sequencer.rpc import BATCH_LIMIT, METHODS, REQUEST_LIMIT
 from tests.testbed.support import (
     ADMIN,
     MEMBER,

@@ -11,10 +11,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from bgfl.net.server import Server
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.testbed.sequencer import rpc
 from bgfl.testbed.sequencer.ledger import Ledger
-from bgfl.testbed.sequencer.server import Server
 
 _OPEN_FILES = 1024
 
@@ -33,7 +33,7 @@ def serve(
         except OSError as error:
             raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}") from error
         print(f"Chain {ledger.chain_id} is at block {ledger.head}, on port {listener.getsockname()[1]}.", flush=True)
-        Server(listener, partial(rpc.answer, ledger), tls).serve_forever()
+        Server(listener, partial(rpc.handle, ledger), tls).serve_forever()
     finally:
         ledger.close()
 

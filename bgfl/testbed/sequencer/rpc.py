@@ -1,14 +1,20 @@
 """Which JSON-RPC requests reach the chain, and how each is answered."""
 
 import json
+import threading
+from http import HTTPStatus
 from typing import Any
 
+from cachetools import LRUCache, cached
+
+from bgfl.net.server import Answer, Request
 from bgfl.protocol.errors import BgflError
 from bgfl.testbed.sequencer import errors, transactions
 from bgfl.testbed.sequencer.anvil import BLOCK_GAS_LIMIT
 from bgfl.testbed.sequencer.errors import RpcError
 from bgfl.testbed.sequencer.ledger import Ledger
 
+REQUEST_LIMIT = 2 << 20
 BATCH_LIMIT = 1000
 BATCH_ANSWER_LIMIT = 32 << 20
 
@@ -17,6 +23,7 @@ _SENDS = frozenset({"eth_sendRawTransaction", "eth_sendRawTransactionSync"})
 _EXECUTIONS = frozenset({"eth_call", "eth_estimateGas"})
 _FIXED_WITHIN_A_BLOCK = frozenset({"eth_blockNumber", "eth_call", "eth_chainId", "eth_getBlockByNumber", "eth_getLogs"})
 _LONGEST_WAIT_SECONDS = 1
+_RECENT_BLOCKS, _RECENT_LOG_BYTES, _ENTRY_BYTES = 400, 1 << 20, 512
 METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
     "bgfl_waitForLogs",
     "eth_feeHistory",
@@ -37,7 +44,12 @@ METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def answer(ledger: Ledger, body: bytes) -> bytes:
+def handle(ledger: Ledger, request: Request) -> Answer:
+    body = b"".join(request.body(REQUEST_LIMIT))
+    return Answer(HTTPStatus.OK, _answer(ledger, body), {"content-type": "application/json"})
+
+
+def _answer(ledger: Ledger, body: bytes) -> bytes:
     """The response to one request or a batch."""
     try:
         request = json.loads(body)
@@ -100,12 +112,30 @@ def _wait_for_logs(ledger: Ledger, params: list[Any]) -> bytes:
             head = ledger.wait_for_block(int(first, 16), min(_LONGEST_WAIT_SECONDS, seconds))
         case _:
             raise ValueError("not a filter and a time")
-    logs = b'"result":[]}'
-    if head >= int(first, 16):
-        logs = ledger.read("eth_getLogs", _encode([query | {"toBlock": hex(min(head, int(last, 16)))}]), cache=True)
-    return (
-        b'"result":{"head":%d,"logs":%s}' % (head, logs[len(b'"result":') :]) if logs.startswith(b'"result"') else logs
-    )
+    blocks = range(int(first, 16), min(head, int(last, 16)) + 1)
+    wanted = _encode({name: value for name, value in query.items() if name not in ("fromBlock", "toBlock")})
+    if head - blocks.start < _RECENT_BLOCKS and len(wanted) < _ENTRY_BYTES:
+        logs = b",".join(filter(None, (_logs_in_block(ledger, wanted, block) for block in blocks)))
+    else:
+        logs = _logs_in(ledger, query, blocks)
+    return b'"result":{"head":%d,"logs":[%s]}}' % (head, logs)
+
+
+@cached(LRUCache(_RECENT_LOG_BYTES, lambda logs: len(logs) + _ENTRY_BYTES), lock=threading.Lock())
+def _logs_in_block(ledger: Ledger, wanted: str, block: int) -> bytes:
+    """Every node reads every recent block, but each from a block of its own."""
+    return _logs_in(ledger, json.loads(wanted), range(block, block + 1))
+
+
+def _logs_in(ledger: Ledger, query: dict[str, Any], blocks: range) -> bytes:
+    """As the items of a JSON list."""
+    if not blocks:
+        return b""
+    span = {"fromBlock": hex(blocks.start), "toBlock": hex(blocks.stop - 1)}
+    answer = ledger.read("eth_getLogs", _encode([query | span]), cache=True)
+    if not answer.startswith(b'"result"'):
+        raise ValueError("not a filter")
+    return answer[len(b'"result":[') : -len(b"]}")]
 
 
 def _starts_after(params: list[Any], head: int) -> bool:
