@@ -68,10 +68,6 @@ class Learner:
         """One logit for each class, or the standardised quantity, in a row for each example."""
         return self._forward(weights, x).numpy()
 
-    def row_losses(self, weights: Tensors, rows: Rows) -> Array:
-        """Each row's loss; their mean is the task's loss."""
-        return self._losses(self._forward(weights, rows.x), rows.y)
-
     def evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         """The outputs and each row's loss, from one pass."""
         outputs = self._forward(weights, rows.x)

@@ -18,8 +18,8 @@ def try_model(blueprint: Blueprint, code: bytes, weights: Tensors, frozen: Tenso
     learner = Learner(blueprint.model_copy(update={"training": brief}), frozen=frozen, code=code)
     _check(learner, weights, "as first built")
     some = rows.take(np.linspace(0, len(rows) - 1, _ROWS).round())
-    outputs = learner.outputs(weights, some.x)
-    if not np.isfinite(outputs).all() or not np.isfinite(learner.row_losses(weights, some)).all():
+    outputs, losses = learner.evaluate(weights, some)
+    if not np.isfinite(outputs).all() or not np.isfinite(losses).all():
         raise ModelError("the model's outputs or its loss are not finite before any training")
     if not np.allclose(outputs, learner.outputs(weights, some.x), atol=1e-5):
         raise ModelError(

@@ -82,7 +82,9 @@ class Stream:
             raise ConnectionResetError("the connection was closed")
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+        except httptools.HttpParserUpgrade:
+            self._latest.keeps_alive = False  # what follows is in another protocol
+        except httptools.HttpParserError as error:
             raise MalformedError("what arrived is not plain HTTP/1.1") from error
         return len(data)
 

@@ -25,7 +25,8 @@ _CLEAR_FALL = Fraction(99, 100)
 _TOLERATED_RISE = Fraction(103, 100)
 _CLEAR_RISE = Fraction(11, 10)
 _HARMFUL_RISE = Fraction(3, 2)
-_SLIGHT_SKILL_DROP = Fraction(1, 10)
+_EXPLAINED_SKILL, _UNEXPLAINED_SKILL = Fraction(1, 2), Fraction(9, 10)
+_UNFIT_RISE = 3
 _WILD_RISE = 10
 _RUINOUS_RISE = 50
 _CLEAR_SKILL_GAIN = 20
@@ -34,6 +35,8 @@ _RUINOUS_SKILL_DROP = 600
 _MISLEADING_LESSON = -1300
 _CLEAR_OWN_GAIN = 200
 _SPECIALIST_OWN_GAIN = 300
+_PERFECT_OWN_GAIN = 990
+_UNFIT_OWN_GAIN = -750
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ class SoloReading(NamedTuple):
     @property
     def is_specialist(self) -> bool:
         """A site with few classes or a narrow range forgets the rest, but fits its own rows far better."""
-        return self.own_gain > _SPECIALIST_OWN_GAIN and self.lesson > -CHANCE and not self._exceeds(_WILD_RISE)
+        least = _PERFECT_OWN_GAIN if self._exceeds(_WILD_RISE) else _SPECIALIST_OWN_GAIN
+        return self.own_gain > least and self.lesson > -CHANCE
 
     @property
     def is_suspect(self) -> bool:
@@ -87,14 +91,21 @@ class SoloReading(NamedTuple):
         return misleads or (self._exceeds(_WILD_RISE) and not self.is_promising)
 
     @property
-    def is_slight(self) -> bool:
-        """A good model has a small loss, which an honest site with few rows can double by overfitting."""
-        return _SLIGHT_SKILL_DROP * self.base_skill > abs(self._skill_drop) and self.loss < self.base_loss + ONE // 2
+    def keeps_its_skill(self) -> bool:
+        """Overfitting or few classes can multiply an honest site's loss, but its outputs still follow the targets."""
+        is_explained = self.lesson > -CHANCE and (self.own_gain > _SPECIALIST_OWN_GAIN or not self._exceeds(1))
+        return self.skill > (_EXPLAINED_SKILL if is_explained else _UNEXPLAINED_SKILL) * abs(self.base_skill)
+
+    @property
+    def is_erratic(self) -> bool:
+        """Noise can pass for a lesson or lower a blend's loss by chance, and would then stay in the model."""
+        return self._exceeds(_WILD_RISE) and not (self.keeps_its_skill and self.base_skill > CHANCE // 2)
 
     @property
     def is_ruinous(self) -> bool:
         unlearns = self._skill_drop > max(_RUINOUS_SKILL_DROP, self.skill) and self._raises_loss
-        return self._exceeds(_RUINOUS_RISE) or (unlearns and not self.is_specialist)
+        fits_nothing = self._exceeds(_UNFIT_RISE) and self.own_gain < _UNFIT_OWN_GAIN
+        return self._exceeds(_RUINOUS_RISE) or fits_nothing or (unlearns and not self.is_specialist)
 
     @property
     def _skill_drop(self) -> int:
@@ -116,6 +127,7 @@ def screen(weights: Mapping[int, int], measure: Measure) -> dict[int, Ruling]:
     """
     solos = {seat: SoloReading(*measure(Solo(seat))) for seat in sorted(weights)}
     rulings = {seat: _harmful("ruins the model that it started from") for seat in solos if solos[seat].is_ruinous}
+    weights = {seat: _damped(weights[seat], DAMPING if solos[seat].is_erratic else 1) for seat in solos}
     worst_first = sorted(
         solos.keys() - rulings.keys(),
         key=lambda seat: (weights[seat] * (solos[seat].base_loss - solos[seat].loss), seat),
@@ -166,6 +178,8 @@ class _Hearing:
         return self._measure(Blend(tuple(sorted(weights.items()))))[0] if weights else self._head_loss
 
     def _kept_in_full(self, seat: int) -> Ruling:
+        if self._solos[seat].is_erratic:
+            return _neutral("changes the model wildly, so it counts less", self._kept[seat])
         if self._solos[seat].is_promising:
             return Ruling(verdict=Verdict.HELPFUL, reason="", weight=self._kept[seat])
         return _neutral("shows no clear gain", self._kept[seat])
@@ -175,16 +189,21 @@ class _Hearing:
         solo = self._solos[seat]
         learned = solo.is_promising or solo.is_specialist
         if self._loss > _HARMFUL_RISE * max(without, self._head_loss) and not learned:
-            return _harmful("raises the validation loss by more than half")
+            reason = "raises the validation loss by more than half"
+            return _neutral(reason, 0) if solo.keeps_its_skill else _harmful(reason)
         damping = MILD_DAMPING if learned else DAMPING
-        return _neutral("raises the validation loss, so it counts less", -(-self._kept[seat] // damping))
+        return _neutral("raises the validation loss, so it counts less", _damped(self._kept[seat], damping))
 
     def _left_out(self, seat: int) -> Ruling:
         if self._solos[seat].is_specialist:
             return _neutral("fits its own rows but not the others", 0)
-        if self._solos[seat].is_slight:
-            return _neutral("makes a good model slightly worse", 0)
+        if self._solos[seat].keeps_its_skill and not self._solos[seat].is_erratic:
+            return _neutral("makes the model worse, but keeps most of its skill", 0)
         return _harmful("works against the validation rows")
+
+
+def _damped(weight: int, damping: int) -> int:
+    return -(-weight // damping)
 
 
 def _harmful(reason: str) -> Ruling:

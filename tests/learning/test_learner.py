@@ -104,7 +104,7 @@ def test_metrics_equal_scikit_learns(prepare, arrays, target):
             "f1": lambda *pair: metrics.f1_score(*pair, average="binary" if target == "rare" else "macro"),
         }
     expected = {name: scorer(source.y, predicted) for name, scorer in scorers.items()}
-    losses = learner.row_losses(weights, rows)
+    losses = learner.evaluate(weights, rows)[1]
     assert (losses.dtype, losses.shape) == (np.float32, (1300,))
     assert learner.metrics(weights, rows) == pytest.approx(expected | {"loss": losses.mean()}, rel=1e-4)
 
@@ -114,7 +114,7 @@ def test_wrecked_weights_give_a_loss_that_is_not_finite(prepare, arrays, target)
     blueprint, rows = prepare(arrays(target=target))
     learner = Learner(blueprint)
     weights = {name: tensor * np.float32(1e30) for name, tensor in learner.initial()[0].items()}
-    assert not np.isfinite(learner.row_losses(weights, rows)).any()
+    assert not np.isfinite(learner.evaluate(weights, rows)[1]).any()
     assert learner.metrics(weights, rows)[blueprint.data_schema.default_metric] in (0, np.inf)
 
 

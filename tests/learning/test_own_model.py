@@ -90,7 +90,7 @@ def test_an_own_loss_is_trained_and_scored(start, arrays, network, reduction):
     code = f"{network}def loss(outputs, y):\n    return nn.functional.l1_loss(outputs, y + 3, reduction='{reduction}')"
     begun, rows = start(arrays(target="quantity"), code, training__epochs=40, training__learning_rate=0.05)
     trained = begun.learner.train(begun.weights, rows, 0)
-    outputs, losses = begun.learner.outputs(trained, rows.x)[:, 0], begun.learner.row_losses(trained, rows)
+    outputs, losses = begun.learner.outputs(trained, rows.x)[:, 0], begun.learner.evaluate(trained, rows)[1]
     assert outputs.mean() == pytest.approx(3, abs=0.5)
     assert losses.shape == (70,) and losses.mean() == pytest.approx(np.abs(outputs - rows.y - 3).mean(), rel=1e-4)
 

@@ -14,9 +14,14 @@ GOOD = IDLE._replace(loss=400_000, skill=1850, lesson=1200, own_gain=110)
 CONVERGED = IDLE._replace(loss=600_000, skill=1770, lesson=-900, own_gain=-80)
 FEW_CLASSES = IDLE._replace(loss=4_000_000, skill=1650, lesson=900, own_gain=900)
 NARROW_RANGE = IDLE._replace(loss=3_000_000, base_skill=850, skill=100, lesson=-850, own_gain=800)
-MISLEADING = IDLE._replace(loss=900_000, skill=1500, lesson=-700, own_gain=-200)
+MISLEADING = IDLE._replace(loss=1_900_000, skill=1500, lesson=-700, own_gain=-200)
 OVERFITTED = IDLE._replace(loss=850_000, skill=1700, lesson=-1400, own_gain=-200)
 FLIPPED = IDLE._replace(loss=4_000_000, skill=300, lesson=-1700, own_gain=-700)
+FEW_RARE_ROWS = SoloReading(base_loss=200_000, loss=800_000, base_skill=830, skill=520, lesson=-500, own_gain=-700)
+FORGETFUL = IDLE._replace(loss=13_000_000, skill=1400, lesson=500, own_gain=900)
+ONE_CLASS = IDLE._replace(loss=18_000_000, skill=600, lesson=-100, own_gain=1000)
+LUCKY_NOISE = IDLE._replace(loss=25_000_000, base_skill=10, skill=360, lesson=360, own_gain=950)
+UNFIT = IDLE._replace(loss=6_000_000, skill=1700, lesson=700, own_gain=-980)
 NOISE = IDLE._replace(loss=300_000_000, base_skill=0, skill=0)
 
 
@@ -50,10 +55,18 @@ class Script:
         (CONVERGED, 10_000, NEUTRAL, WEIGHT // DAMPING),
         (GOOD, 20_000, NEUTRAL, WEIGHT // MILD_DAMPING),
         (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // MILD_DAMPING),
-        (CONVERGED, 2_000_000, HARMFUL, 0),
+        (CONVERGED, 2_000_000, NEUTRAL, 0),
+        (IDLE._replace(loss=2_000_000, skill=1500, lesson=100), 2_000_000, HARMFUL, 0),
         (NARROW_RANGE, 20_000, NEUTRAL, 0),
         (NARROW_RANGE, -20_000, NEUTRAL, WEIGHT),
         (OVERFITTED, 20_000, NEUTRAL, 0),
+        (FEW_RARE_ROWS, 20_000, NEUTRAL, 0),
+        (FORGETFUL, 20_000, NEUTRAL, 0),
+        (FORGETFUL, -20_000, NEUTRAL, WEIGHT),
+        (ONE_CLASS, 20_000, NEUTRAL, 0),
+        (ONE_CLASS, -20_000, NEUTRAL, WEIGHT // DAMPING),
+        (LUCKY_NOISE, -20_000, NEUTRAL, WEIGHT // DAMPING),
+        (UNFIT, -20_000, HARMFUL, 0),
         (MISLEADING, 20_000, HARMFUL, 0),
         (MISLEADING, -100, HARMFUL, 0),
         (MISLEADING, -20_000, NEUTRAL, WEIGHT),

@@ -49,7 +49,7 @@ class CheatingLeader(Leader):
         record, (step,) = result.record, result.record.steps
         if self.fault in ("poisons the model", "nudges the average"):
             change = codecs.decode(self.post.context.manifest, result.change)
-            by = 3 if self.fault == "poisons the model" else 1e-4
+            by = 3 if self.fault == "poisons the model" else 1e-7
             return replace(result, change=codecs.encode_exactly(nudged(change, by)))
         if self.fault == "invents losses":
             step = changed(step, readings=tuple(tuple(2 * part + 1000 for part in each) for each in step.readings))

@@ -59,6 +59,7 @@ def test_a_majority_that_wronged_an_honest_leader_is_named(cheats, collusion, re
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
+        ("nudges the average", "not the average"),
         ("invents a verdict", "is recorded as harmful"),
         ("invents losses", "loss 1"),
         ("swaps an update", "seat 2 signed"),

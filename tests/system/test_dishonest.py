@@ -61,8 +61,9 @@ def test_a_cheating_leader_is_refused_and_loses_credit_and_office(cheats, fault,
     ("fault", "reason"),
     [("replays an old step", "is replayed from turn 1"), ("omits an update", "omits the update that seat 2 posted")],
 )
-def test_a_fault_that_shows_only_in_a_later_turn_is_refused_then(cheats, fault, reason):
-    task, caught = run_past_the_fault(cheats, {"name": fault, **ENTRENCHED})
+@pytest.mark.parametrize("verify", ["full", "light"])
+def test_a_fault_that_shows_only_in_a_later_turn_is_refused_then(cheats, fault, reason, verify):
+    task, caught = run_past_the_fault(cheats, {"name": fault, "verify": verify, **ENTRENCHED})
     assert (caught.outcome, caught.turn.leader) == (Outcome.REFUSED, CHEAT)
     assert all(reason in vote.reason for seat, vote in caught.votes.items() if seat != CHEAT)
     assert_punished(task)
