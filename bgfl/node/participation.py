@@ -125,11 +125,13 @@ class Participation:
         settle(post, self._folder, self._site.position)
         desk = Desk(post)
         leader = conduct.leader(post, desk)
-        link_at = lru_cache(maxsize=1)(lambda endpoint: conduct.link(post, endpoint, conduct.meter))
+
+        @lru_cache(maxsize=1)  # so that the line to a former leader is closed
+        def link_at(leading: int, endpoint: str) -> Link:
+            return OwnLink(post, desk) if leading == seat.number else conduct.link(post, endpoint, conduct.meter)
 
         def link_to(leading: int) -> Link:
-            endpoint = chain.reader.state.members[task.seats[leading].account].endpoint
-            return OwnLink(post, desk) if leading == seat.number else link_at(endpoint)
+            return link_at(leading, chain.reader.state.members[task.seats[leading].account].endpoint)
 
         trainer = conduct.trainer(post, rows) if isinstance(rows, Rows) else CrewTrainer(post, rows)
         if specification.settings.privacy.guarantee:

@@ -6,17 +6,20 @@ import shutil
 import socket
 import sys
 import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bgfl.protocol.errors import UnavailableError
 from bgfl.testbed.processes import Child
-from bgfl.testbed.sequencer.errors import RpcError
+from bgfl.testbed.sequencer.errors import RESOURCE_UNAVAILABLE, RpcError
 
 BLOCK_GAS_LIMIT = 30_000_000
 _ADMIN_BALANCE = 10**30
 _ANSWER_SECONDS = 60
 _ENVELOPE = b'{"jsonrpc":"2.0","id":0,'
+_HEX_RESULT, _HEX_DIGITS_AT_ONCE = _ENVELOPE + b'"result":"0x', 1 << 16
 # Anvil always opens a TCP port, which can rewrite the chain. Linux lets it bind loopback's broadcast address, and
 # TCP cannot connect to a broadcast address.
 _DEAD_END = "127.255.255.255" if sys.platform == "linux" else "127.0.0.1"
@@ -82,13 +85,8 @@ class Anvil:
 
     def forward(self, method: str, params: str) -> bytes:
         """The answer from after its id to its end, such as `"result":"0x1"}`, for JSON text `params`."""
-        try:
-            self._socket.sendall(f'{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{params}}}\n'.encode())
-            line = self._answers.readline()
-        except OSError as error:
-            raise AnvilLostError(f"Anvil does not answer: {error} (log: {self._child.log})") from error
-        if not line.endswith(b"\n"):
-            raise AnvilLostError(f"Anvil has stopped (log: {self._child.log})")
+        self._ask(method, params)
+        line = self._read()
         if line.startswith(_ENVELOPE):
             return line[len(_ENVELOPE) : -1]
         return json.dumps({"error": json.loads(line)["error"]})[1:].encode()  # it could not even read the id
@@ -99,6 +97,20 @@ class Anvil:
             raise RpcError(answer["error"]["code"], answer["error"]["message"])
         return answer["result"]
 
+    def packed_state(self) -> Generator[bytes, None, None]:
+        """In parts, since it holds the whole history. Close the iterator before the next call."""
+        self._ask("anvil_dumpState", "[]")
+        part = self._read(len(_HEX_RESULT))
+        try:
+            if part != _HEX_RESULT:
+                raise RpcError(RESOURCE_UNAVAILABLE, "Anvil would not give its state")
+            while not part.endswith(b"\n"):
+                part = self._read(_HEX_DIGITS_AT_ONCE)
+                yield bytes.fromhex(part.rstrip(b'"}\n').decode())
+        finally:
+            while not part.endswith(b"\n"):
+                part = self._read(_HEX_DIGITS_AT_ONCE)
+
     def has_waiting(self) -> bool:
         """Whether it holds transactions that are not yet in a block."""
         return int(self.call("txpool_status")["pending"], 16) > 0
@@ -107,3 +119,22 @@ class Anvil:
         self._child.stop(grace=0)
         self._answers.close()
         self._socket.close()
+
+    def _ask(self, method: str, params: str) -> None:
+        with self._on_the_line():
+            self._socket.sendall(f'{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{params}}}\n'.encode())
+
+    def _read(self, size: int = -1) -> bytes:
+        """The rest of an answer, or its next `size` bytes."""
+        with self._on_the_line():
+            part = self._answers.readline(size)
+        if len(part) != size and not part.endswith(b"\n"):
+            raise AnvilLostError(f"Anvil has stopped (log: {self._child.log})")
+        return part
+
+    @contextmanager
+    def _on_the_line(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise AnvilLostError(f"Anvil does not answer: {error} (log: {self._child.log})") from error

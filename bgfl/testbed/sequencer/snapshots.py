@@ -1,6 +1,7 @@
 """A copy of Anvil's state, so that a restart replays only the journal's end. Losing it costs nothing but time."""
 
 import logging
+from contextlib import closing
 from pathlib import Path
 
 from bgfl.protocol.files import PRIVATE, write_atomically
@@ -22,6 +23,7 @@ class Snapshots:
             return
         self.block = head
         try:
-            write_atomically(self.path, bytes.fromhex(anvil.call("anvil_dumpState")[2:]), PRIVATE)
+            with closing(anvil.packed_state()) as parts:
+                write_atomically(self.path, parts, PRIVATE)
         except (OSError, RpcError) as error:
             _log.warning("could not write %s, so the next start will be slower: %s", self.path, error)
