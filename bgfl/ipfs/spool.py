@@ -9,7 +9,7 @@ from dataclasses import replace
 from bgfl.protocol.envelope import Payload
 from bgfl.protocol.limits import MIB
 
-MEMORY_BUDGET = 192 * MIB
+MEMORY_BUDGET = 128 * MIB
 
 
 class Held:

@@ -62,8 +62,6 @@ class Member:
             self._deliver(self._latest)
         elif assignment := self._with_leader(self._fetch_work):
             self._latest, self._is_delivered = self._answer(*assignment), False
-        else:
-            self.post.chain.reader.refresh()
         self._appeal_if_left_out()
 
     def _fetch_work(self, link: Link) -> tuple[Work, Tensors] | None:
