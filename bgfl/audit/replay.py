@@ -1,6 +1,7 @@
 """What the task's key shows: every record, verdict, average and version, made again from the members' updates."""
 
 from collections import Counter
+from contextlib import suppress
 
 from bgfl.audit.report import Finding
 from bgfl.chain.state import Outcome, Submission
@@ -10,6 +11,7 @@ from bgfl.leader.verification import Verified, merged, verify
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 
+_FETCHED_AHEAD = 8
 _SCORE_TOLERANCE = 0.005
 """Rounding differs between CPUs, and can tip a few rows into another class."""
 
@@ -30,7 +32,9 @@ class Replay:
         except (ProtocolError, UnavailableError) as error:
             signers = {self._task.publisher: "publisher"}
             return Finding(submission=0, where="the task as published", fault=str(error), signers=signers)
-        for submission in self._task.submissions:
+        for at, submission in enumerate(submissions := self._task.submissions):
+            if at % _FETCHED_AHEAD == 0:
+                self._fetch_ahead(submissions[at : at + _FETCHED_AHEAD])
             try:
                 if submission.outcome == Outcome.ACCEPTED:
                     self._check_accepted(submission)
@@ -39,6 +43,15 @@ class Replay:
             except (FaultError, ProtocolError, UnavailableError) as error:
                 return self._finding(submission, error)
         return None
+
+    def _fetch_ahead(self, submissions: list[Submission]) -> None:
+        store, versions = self._context.store, self._task.versions
+        accepted = [each for each in submissions if each.outcome == Outcome.ACCEPTED]
+        models = [versions[each.version].model.cid for each in accepted if each.version]
+        store.prefetch([*models, *(cid for each in accepted for cid in (each.record, each.change))])
+        with suppress(ProtocolError, UnavailableError):  # the replay will say whose fault that is
+            records = [store.record(each.record) for each in accepted] if self._updates else []
+            store.prefetch(entry.update.cid for record in records for entry in record.entries)
 
     def _check_start(self) -> None:
         if self._context.settings.credit_rule != self._task.rules.credit_rule:

@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ from bgfl.protocol.limits import MIB
 _ADD = f"cid-version=1&hash=sha2-256&raw-leaves=false&chunker=size-{MIB}&max-file-links=174&trickle=false&quieter=true"
 _PUT_BLOCK = "cid-codec=dag-pb&mhtype=sha2-256&allow-big-block=true"
 _LOCAL_TIMEOUT = 120.0  # for work that needs no peer
+_PREFETCH_SECONDS, _PREFETCHES_AT_ONCE = 0.5, 32
 _GRACE = 0.5  # lets Kubo's own time-out, which names the cause, come first
 
 
@@ -60,12 +62,28 @@ class KuboClient:
             )
         return content
 
+    def prefetch(self, cids: Sequence[str]) -> None:
+        """Bring each file's first block here, if a peer has it at hand. Kubo asks its peers only every 20 ms."""
+
+        def fetch(cid: str) -> None:
+            with suppress(UnavailableError):
+                self._call("block/stat", [_checked(cid)], _PREFETCH_SECONDS)
+
+        with ThreadPoolExecutor(_PREFETCHES_AT_ONCE) as threads:
+            list(threads.map(fetch, cids))
+
+    def has_pinned(self, cids: Sequence[str]) -> bool:
+        try:
+            self._call("pin/ls", [*map(_checked, cids)], _PREFETCH_SECONDS, "type=recursive")
+        except UnavailableError:
+            return False
+        return True
+
     def pin(self, cids: str | Sequence[str], timeout: float) -> None:
         """Keep one file or several at this site, fetching from peers what is not here yet."""
-        wanted = [*map(_checked, [cids] if isinstance(cids, str) else cids)]
-        with suppress(UnavailableError):  # another node of this site may have pinned them, and Kubo would start over
-            return self._call("pin/ls", wanted, timeout, "type=recursive")
-        return self._call("pin/add", wanted, timeout)
+        wanted = [cids] if isinstance(cids, str) else cids
+        if not self.has_pinned(wanted):  # another node of this site may have pinned them, and Kubo would start over
+            self._call("pin/add", [*map(_checked, wanted)], timeout)
 
     def unpin(self, cid: str) -> None:
         """Let `collect_garbage` remove `cid`. It need not be pinned."""

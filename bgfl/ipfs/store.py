@@ -65,6 +65,13 @@ class TaskStore:
             raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")
         return payload
 
+    def prefetch(self, cids: Iterable[str]) -> None:
+        """Saves a wait for each of several files that are about to be read."""
+        with self._lock:
+            wanted = [cid for cid in dict.fromkeys(cids) if cid not in self._pinned and cid not in self._records]
+        if len(wanted) > 1 and not self._kubo.has_pinned(wanted):
+            self._kubo.prefetch(wanted)
+
     def pin(self, cids: Iterable[str]) -> None:
         with self._lock:
             wanted = [cid for cid in cids if cid not in self._pinned]

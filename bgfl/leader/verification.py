@@ -54,6 +54,8 @@ def _verify(context: TaskContext, submission: Submission, full: bool, keeps: boo
     reckoning.doubts += _check_appeals(context, turn, record)
     weight, change = max(sum(step.weights.values()) for step in record.steps), None
     if full:
+        if keeps:
+            context.store.prefetch(entry.update.cid for entry in record.entries)
         for step in record.steps:
             reckoning.add_step([entry.update for entry in step.entries], step.head, step)
     if weight:

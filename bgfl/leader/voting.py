@@ -63,6 +63,8 @@ class Voter:
     def _check(self, submission: Submission) -> Verified:
         context = self.post.context
         full = context.settings.verify == "full"
+        models = (context.task.versions[number].model.cid for number in (submission.turn.base, submission.head))
+        context.store.prefetch([submission.record, *submission.turn.recent_records, *models])
         verified = verify(context, submission, full=full, keeps=True)
         updates = [entry.update.cid for entry in verified.record.entries] if full else []
         context.store.pin([submission.record, *updates, *([submission.change] if verified.change else [])])

@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
@@ -74,25 +73,16 @@ def test_audit_replays_with_the_key_and_says_so_without(standing, tmp_path):
     assert "from the chain alone" in partial.stderr and "Not checked" in partial.stdout
 
 
-def hear_ctrl_c():
-    """A child inherits a signal that is ignored or blocked."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
-
-
 def test_an_interrupted_publish_can_be_resumed(standing):
     late = standing.nodes[3]
     late.kill()
     late.stop()
     arguments = command("publish", "task.toml", "--set", "name=x\x1b[31m")
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "preexec_fn": hear_ctrl_c}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(arguments, cwd=standing.office, env={"PYTHONPATH": str(ROOT)}, **pipes) as publishing:
         number = int(publishing.stdout.readline())
         next(line for line in publishing.stderr if "to join" in line)
-        while publishing.poll() is None:
-            publishing.send_signal(signal.SIGINT)
-            with suppress(subprocess.TimeoutExpired):
-                publishing.wait(10)
+        publishing.send_signal(signal.SIGINT)
         assert f"bgfl publish --resume {number}" in publishing.stderr.read()
     assert publishing.returncode != 0
     shown = bgfl("status", number, cwd=standing.office).stdout

@@ -65,6 +65,18 @@ def test_a_pin_outlives_its_source_and_a_killed_node_rejoins_with_its_store(tmp_
         assert at_a.cat(first, 5, PATIENT) == b"first"
 
 
+def test_prefetching_brings_what_a_peer_has_and_passes_over_what_nobody_has(tmp_path):
+    with Kubo(tmp_path / "a", KEY) as a, Kubo(tmp_path / "b", KEY) as b:
+        connect_all([a, b])
+        at_a, at_b = KuboClient(a.url), KuboClient(b.url)
+        cids = [at_a.add(bytes([number])) for number in range(5)]
+        at_b.cat(at_a.add(b"connected"), 9, PATIENT)
+        at_b.prefetch([cid_from_hash(bytes(32)), *cids])
+        a.stop()
+        assert [at_b.cat(cid, 1, 1) for cid in cids] == [bytes([number]) for number in range(5)]
+        assert not at_b.has_pinned(cids[:1])
+
+
 def test_neither_another_swarm_nor_a_web_page_is_let_in(tmp_path):
     with Kubo(tmp_path / "member", KEY) as member, Kubo(tmp_path / "outsider", bytes(32)) as outsider:
         with pytest.raises(UnavailableError):
