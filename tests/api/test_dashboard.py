@@ -79,6 +79,13 @@ def test_the_report_shows_the_same_with_no_server(standing, api, page, tmp_path)
     check_attackers_trail(page, api, attacker)
 
 
+def test_a_private_task_shows_its_guarantee(standing, api, page, cancel_leftovers):
+    client = standing.client()
+    number = client.open(client.draft(standing.settings({"privacy.epsilon": 3, "dataset": "held by nobody"})))
+    page.goto(f"{api.url}/#/tasks/{number}")
+    expect(page.locator(".tile", has_text="Privacy")).to_contain_text(re.compile("ε 3.*δ 0.00001"))
+
+
 def test_a_live_task_grows_without_a_reload_and_obeys_only_the_token(standing, api, page, cancel_leftovers):
     number = standing.client().publish(standing.settings({"groups.count": 2, "stop.rounds": 100_000}))
     page.goto(f"{api.url}/#/tasks/{number}")

@@ -35,6 +35,7 @@ function taskTiles(task, costs) {
     tile("Nodes", whole(task.nodes), task.started ? `in ${counted(groups, "group")}` : "joined"),
     tile("Gas", costs ? compact(costs.gas) : "–", costs?.gas_per_update && `${whole(costs.gas_per_update)} an update`),
     trafficTile(costs),
+    task.privacy && tile("Privacy", `ε ${task.privacy.epsilon}`, `at δ ${task.privacy.delta}, at most, for each site`),
   ];
 }
 
