@@ -30,7 +30,14 @@ def fetch_specification(kubo: KuboClient, cid: str) -> Specification:
 class TaskStore:
     """Safe to share between threads. Treat the tensors that it returns as read-only."""
 
-    def __init__(self, kubo: KuboClient, key: TaskKey, specification: Specification, meter: Meter = unmetered) -> None:
+    def __init__(
+        self,
+        kubo: KuboClient,
+        key: TaskKey,
+        specification: Specification,
+        meter: Meter = unmetered,
+        spool: Spool | None = None,
+    ) -> None:
         self.key = key
         self.size_limit = codecs.size_limit(specification.manifest) + OVERHEAD
         self._kubo, self.specification, self._meter = kubo, specification, meter
@@ -39,7 +46,7 @@ class TaskStore:
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
         self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
         self._pinned: LRUCache[str, bool] = LRUCache(64)
-        self.spool = Spool()
+        self.spool = spool or Spool()
 
     def put(self, payload: Payload, channel: Channel | None = None) -> str:
         """`channel` counts it as sent, for a file that other sites are bound to fetch."""
@@ -64,6 +71,13 @@ class TaskStore:
         if digest not in (None, payload.digest):
             raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")
         return payload
+
+    def keeps(self, cid: str) -> bool:
+        """Whether this site has pinned it, and it is an update of this task's."""
+        try:
+            return self._kubo.has_pinned([cid]) and self.get(cid).codec != Codec.JSON
+        except ProtocolError:
+            return False
 
     def prefetch(self, cids: Iterable[str]) -> None:
         """Saves a wait for each of several files that are about to be read."""

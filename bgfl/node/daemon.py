@@ -57,7 +57,7 @@ class Node:
         self._stopped.set()
 
     def _run(self) -> None:
-        server = Endpoint(self._site.host, self._site.port, self._desk_for)
+        server = Endpoint(self._site, self._desk_for)
         server.start()
         try:
             if self._site.devices:

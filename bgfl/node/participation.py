@@ -8,6 +8,7 @@ from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain
 from bgfl.chain.state import State, Task
 from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.spool import Spool
 from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.leader.context import TaskContext
 from bgfl.leader.desk import Desk
@@ -119,7 +120,7 @@ class Participation:
     def _start_work(self, specification: Specification, rows: Rows | Crew) -> None:
         task, chain, conduct = self.task, self._chain, self._conduct
         key = chain.identity.open_key(task.sealed_keys[self._address])
-        store = TaskStore(self._kubo, key, specification, conduct.meter)
+        store = TaskStore(self._kubo, key, specification, conduct.meter, Spool(self._site.folder))
         seat = task.seats[task.seat_of[self._address]]
         post = Post(chain, TaskContext(task, self._scope, store), seat, self._closed)
         settle(post, self._folder, self._site.position)

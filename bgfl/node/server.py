@@ -11,6 +11,7 @@ from bgfl.leader.desk import Desk, NotLeaderError, ReplayError
 from bgfl.leader.post import Post
 from bgfl.net.server import Answer, Request, Server, refusal
 from bgfl.node.links import NONCE, STAMP, TICKET, WORK, hold_seconds
+from bgfl.node.site import Site
 from bgfl.protocol.buffers import new_buffer
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError
 from bgfl.protocol.limits import MIB
@@ -24,7 +25,8 @@ _UPLOAD_IN_MEMORY = MIB
 class Endpoint:
     """`find` gives this node's post and desk in a task. Nothing of a body is read before its ticket is checked."""
 
-    def __init__(self, host: str, port: int, find: Callable[[int], tuple[Post, Desk] | None]) -> None:
+    def __init__(self, site: Site, find: Callable[[int], tuple[Post, Desk] | None]) -> None:
+        host, port, self._folder = site.host, site.port, str(site.folder)
         try:
             listener = socket.create_server((host, port), family=socket.getaddrinfo(host, port)[0][0], backlog=1024)
         except OSError as error:
@@ -80,7 +82,7 @@ class Endpoint:
         if stamp.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
             raise ProtocolError("the update is not the one that the ticket admits")
         desk.check(stamp)
-        with SpooledTemporaryFile(_UPLOAD_IN_MEMORY) as upload:
+        with SpooledTemporaryFile(_UPLOAD_IN_MEMORY, dir=self._folder) as upload:
             for part in request.body(ticket.size):
                 upload.write(part)
             upload.seek(0)

@@ -29,7 +29,10 @@ def prunable(reader: Reader, task: Task, open_store: Callable[[Task], TaskStore]
         return {entry.update.cid for each in submissions for entry in store.record(each.record).entries}
 
     needed |= updates_of(live) | {store.specification.frozen}
-    return Prunable(task=task.number, submissions=len(old), updates=sorted(updates_of(old) - needed))
+    updates = sorted(updates_of(old) - needed)
+    if store.specification.settings.verify == "light":  # no voter saw that the files are this task's
+        updates = list(filter(store.keeps, updates))
+    return Prunable(task=task.number, submissions=len(old), updates=updates)
 
 
 def _named_on_chain(task: Task) -> Iterator[str | None]:

@@ -15,6 +15,7 @@ from bgfl.protocol.messages import SignedStamp
 from bgfl.protocol.verdicts import Ruling, Verdict
 
 CHEAT = 1
+FOREIGN = b"a file of some other task"
 
 
 def changed(record, **fields):
@@ -56,9 +57,10 @@ class CheatingLeader(Leader):
         if self.fault == "invents a verdict":
             ruling = Ruling(verdict=Verdict.HARMFUL, reason="so says the leader", weight=step.entries[1].ruling.weight)
             step = changed(step, entries=(step.entries[0], changed(step.entries[1], ruling=ruling)))
-        if self.fault == "swaps an update":
+        if self.fault in ("swaps an update", "names a foreign file"):
             first, second = step.entries
-            step = changed(step, entries=(first, changed(second, update=changed(second.update, cid=first.update.cid))))
+            cid = first.update.cid if self.fault == "swaps an update" else self.post.context.store.put_sealed(FOREIGN)
+            step = changed(step, entries=(first, changed(second, update=changed(second.update, cid=cid))))
         if self.fault == "omits an update":
             record = changed(record, void_appeals=())
         if self.fault == "breaks the ledger":

@@ -7,7 +7,8 @@ import pytest
 from bgfl.audit.auditing import audit
 from bgfl.chain import reader
 from bgfl.protocol.cid import cid_to_hash
-from tests.system.dishonest import CHEAT
+from bgfl.publisher.pruning import prunable
+from tests.system.dishonest import CHEAT, FOREIGN
 
 
 def run(trial, settings):
@@ -71,6 +72,15 @@ def test_what_light_verification_lets_through_is_found(cheats, fault, reason):
     assert reason in cheats.audit().finding.fault
     shallow = cheats.audit(updates=False)
     assert shallow.passed and "members' updates" in shallow.unchecked[0]
+
+
+def test_a_leader_cannot_have_another_tasks_file_pruned(cheats):
+    task = run(cheats, {"name": "names a foreign file", "verify": "light"})
+    foreign = cheats.members.kubo.add(FOREIGN)
+    first = next(each for each in task.submissions if each.turn.leader == CHEAT)
+    honest, named = (entry.update.cid for entry in cheats.store().record(first.record).entries)
+    updates = prunable(cheats.chain.reader, task, cheats.store).updates
+    assert named == foreign and foreign not in updates and honest in updates
 
 
 def test_a_damaged_or_missing_block_is_found(cheats):

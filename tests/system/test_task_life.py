@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from bgfl.chain.state import Ending, Outcome, State
+from bgfl.ipfs.spool import MEMORY_BUDGET
 from bgfl.learning.preprocessing import encode
 from bgfl.node.conduct import Conduct
 from bgfl.node.member import Member
@@ -49,6 +50,15 @@ class Queueing(Member):
 
 def far_away(claim):
     return replace(claim, latency=5000)
+
+
+@pytest.mark.long
+def test_updates_that_do_not_fit_in_memory_together_are_judged_and_pass_the_audit(trial):
+    task = trial.launch(4, {"model.hidden": [3400, 3400], "training.optimizer": "sgd", "stop.rounds": 1})
+    assert 3 * trial.draft.start.learner.manifest.moving_bytes > MEMORY_BUDGET
+    assert trial.finish().state == State.FINISHED
+    assert len(trial.store().record(task.submissions[0].record).entries) == 4
+    assert trial.audit().passed
 
 
 def test_two_nodes_in_one_group_finish_and_each_stop_rule_ends_a_task(trial):
