@@ -10,8 +10,8 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from bgfl.net.stream import Data, Message, Stream, TooLargeError
-from bgfl.protocol.buffers import new_buffer
+from bgfl.net.stream import Message, Stream, TooLargeError
+from bgfl.protocol.buffers import Data, new_buffer
 
 _CONNECT_SECONDS = 3
 _IDLE_CONNECTIONS = 2

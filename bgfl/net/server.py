@@ -1,6 +1,7 @@
 """Answers POST requests. A handler sees a request's head before any of its body is awaited."""
 
 import contextlib
+import logging
 import socket
 import ssl
 import threading
@@ -9,7 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
-from bgfl.net.stream import Data, MalformedError, Message, Stream, TooLargeError
+from bgfl.net.stream import MalformedError, Message, Stream, TooLargeError
+from bgfl.protocol.buffers import Data
+
+log = logging.getLogger(__name__)
 
 CONNECTION_LIMIT = 900  # under the usual 1,024 open files
 
@@ -79,9 +83,11 @@ class Server:
     def _serve(self, connection: socket.socket) -> None:
         stream, stays_open = Stream(connection, is_server=True), True
         try:
-            with connection, contextlib.suppress(OSError):
+            with connection, contextlib.suppress(ConnectionError, TimeoutError, ssl.SSLError):
                 while stays_open:
                     stays_open = self._answer_next(stream)
+        except OSError as error:
+            log.warning("a request could not be served: %s", error)
         finally:
             self._last_answered.pop(connection, None)
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import httptools
 
-Data = bytes | memoryview
+from bgfl.protocol.buffers import Data
 
 _HEAD_LIMIT = 16 << 10
-_HEAD_READ_SIZE, _BODY_PART_SIZE = 1 << 15, 1 << 18
+_BODY_PART_SIZE = 1 << 18
 
 
 class MalformedError(OSError):
@@ -58,9 +58,9 @@ class Stream:
     def next_head(self) -> Message:
         received = 0
         while not (self._arrived and self._arrived[0].has_head):
-            if received > _HEAD_LIMIT:
+            if received >= _HEAD_LIMIT:
                 raise TooLargeError(f"headers may have at most {_HEAD_LIMIT:,} bytes")
-            received += self._receive(_HEAD_READ_SIZE)
+            received += self._receive(_HEAD_LIMIT - received)
         return self._arrived.popleft()
 
     def body(self, message: Message, limit: int) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import InputError, ProtocolError
 
 FORMAT = 1
@@ -19,7 +20,7 @@ class Record(BaseModel):
         return self.model_dump_json().encode()
 
     @classmethod
-    def from_bytes(cls, data: bytes | memoryview) -> Self:
+    def from_bytes(cls, data: Data) -> Self:
         """Parse what another participant wrote."""
         try:
             return cls.model_validate_json(bytes(data))
