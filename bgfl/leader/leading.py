@@ -1,5 +1,6 @@
 """A leader's turn: run the steps, write the record, submit."""
 
+import time
 from dataclasses import dataclass
 
 from bgfl.leader.appeals import appealed_update
@@ -16,6 +17,7 @@ from bgfl.protocol.screening import Reading
 from bgfl.protocol.turn import Turn
 
 _STUCK = "a result"
+_LONGEST_START_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Leader:
         if not post.leads:
             self.desk.stand_down()
         if turn := post.wait_for(self._open_turn):
+            self._let_others_start()
             try:
                 self.submit(turn, self.reckon(turn))
             except NotLeaderError:
@@ -95,6 +98,15 @@ class Leader:
         change = store.put(result.change, "submission") if result.change else record
         self.last_submitted = record, result
         post.chain.submit(post.task, turn, record, change, result.weight, result.record.judgements(turn))
+
+    def _let_others_start(self) -> None:
+        """A group first waits out an absent member's silence. A quick one would meanwhile use up the rounds."""
+        post, task = self.post, self.post.task
+        longest = min(_LONGEST_START_SECONDS, 1.5 * post.context.settings.step.silence)
+        left = min(longest, (task.started or 0) + 1 + longest - time.time())
+        if left > 0 and post.group and post.group.last_record:
+            others = task.groups.values()
+            post.wait_for(lambda: all(each.last_record or each.pending or not each.live for each in others), left)
 
     def _open_turn(self) -> Turn | None:
         group = self.post.group

@@ -15,6 +15,7 @@ from bgfl.node.conduct import Conduct
 from bgfl.node.member import Member
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.merging import ONE
+from bgfl.testbed.attacks import ATTACKS
 from tests.harness import wait_for_file
 
 PATIENT = {"step.quorum": 1, "step.silence": 60}
@@ -140,6 +141,12 @@ def test_a_slow_group_holds_up_nobody_and_alpha_follows_the_formula(trial, tmp_p
     for submission in accepted:
         assert submission.alpha / ONE == pytest.approx(documented_alpha(task, submission), abs=2e-5)
     assert trial.audit().passed
+
+
+def test_a_quick_group_does_not_use_up_the_rounds_while_another_waits_out_an_absent_member(trial):
+    trial.launch([None] * 3 + [ATTACKS["absent"]], {"groups.count": 2, "stop.rounds": 10})
+    task = trial.finish()
+    assert task.groups[2].versions >= 4
 
 
 def test_a_late_member_is_not_waited_for_past_the_grace_and_comes_back(trial, tmp_path):
