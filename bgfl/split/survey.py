@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _FRESH_SECONDS = 300
 _TIMING_SECONDS = 0.25
+_CLEAR_GAIN, _SECOND_LOOKS = 0.35, 3
 _NEIGHBOURS_TRIED = 4
 _LEAST_PROBE, _MOST_PROBE = 1 << 14, 1 << 18
 
@@ -41,6 +42,9 @@ class Survey:
         self._costs = self._measure()
         self._taken = time.monotonic()
         self.forecasts = self._solve()
+        for _ in range(_SECOND_LOOKS):
+            if settings.split == "auto" and self._is_a_close_call():
+                self._look_again()
 
     def holds_for(self, rows: Mapping[Line, int]) -> bool:
         return rows == self._rows and time.monotonic() - self._taken < _FRESH_SECONDS
@@ -64,12 +68,26 @@ class Survey:
         sentences = []
         for device, seconds in predicted_seconds(self.forecasts).items():
             plan = self.forecasts[device].plan
-            local = self._demands()[device].batches * self._costs.speeds[device].uncut
-            against = f", against {local:.3g} s locally" if plan.cuts else ""
+            against = f", against {self._local_seconds(device):.3g} s locally" if plan.cuts else ""
             sentences.append(
                 f"{device}: {plan.describe(self._network.size)}; predicted {seconds:.3g} s a step{against}"
             )
         return sentences
+
+    def _local_seconds(self, device: str) -> float:
+        return self._demands()[device].batches * self._costs.speeds[device].uncut
+
+    def _is_a_close_call(self) -> bool:
+        """Whether a device lends for a gain that a busy moment, while it was timed, could explain."""
+        lending = {device: each.alone for device, each in self.forecasts.items() if each.plan.cuts}
+        return any(seconds > _CLEAR_GAIN * self._local_seconds(device) for device, seconds in lending.items())
+
+    def _look_again(self) -> None:
+        """Each machine keeps its better time."""
+        again, speeds = self._speeds(), self._costs.speeds
+        best = {host: min(speed, again.get(host, speed), key=lambda each: each.uncut) for host, speed in speeds.items()}
+        self._costs = replace(self._costs, speeds=best)
+        self.forecasts = self._solve()
 
     def _solve(self) -> dict[str, Forecast]:
         strategy, cuts = self._settings.split, self._settings.split_cuts
@@ -95,12 +113,7 @@ class Survey:
             sum(np.dtype(specs[name].dtype).itemsize * math.prod(specs[name].shape) for name in names)
             for names in (network.tensor_names(layer, layer + 1) for layer in range(network.size))
         ]
-        seconds = _TIMING_SECONDS if self._settings.split == "auto" else _TIMING_SECONDS / 10
-        order = TimeLayers(task=self._task, batch_size=self._batch_size, seconds=seconds)
-        with ThreadPoolExecutor() as pool:  # at the same time, so that machines which share a host meet the same load
-            own = pool.submit(time_layers, network, order, nothing)
-            found = zip(self._rows, at_once(lambda line: self._speed(line, order), self._rows), strict=True)
-        speeds = {EDGE: own.result()} | {line.name: speed for line, speed in found if speed}
+        speeds = self._speeds()
         lines = [line for line in self._rows if line.name in speeds]
         lenders = [line for line in lines if line.address and self._settings.split in ("auto", "3")]
         lenders.sort(key=lambda line: (self._rows[line] > 0, speeds[line.name].uncut))
@@ -114,6 +127,14 @@ class Survey:
 
         links = {pair: link for each in at_once(links_of, lines) for pair, link in each.items()}
         return Costs(values, weight_bytes, speeds, links, self._settings.split_bits)
+
+    def _speeds(self) -> dict[str, Speed]:
+        seconds = _TIMING_SECONDS if self._settings.split == "auto" else _TIMING_SECONDS / 10
+        order = TimeLayers(task=self._task, batch_size=self._batch_size, seconds=seconds)
+        with ThreadPoolExecutor() as pool:  # at the same time, so that machines which share a host meet the same load
+            own = pool.submit(time_layers, self._network, order, nothing)
+            found = zip(self._rows, at_once(lambda line: self._speed(line, order), self._rows), strict=True)
+        return {EDGE: own.result()} | {line.name: speed for line, speed in found if speed}
 
     def _speed(self, line: Line, order: TimeLayers) -> Speed | None:
         try:
