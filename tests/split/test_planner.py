@@ -1,10 +1,13 @@
 import itertools
 import random
+from unittest.mock import Mock
 
 import pytest
 
+from bgfl.protocol.settings import TaskSettings
 from bgfl.split.messages import Link, Speed
 from bgfl.split.planner import Costs, Demand, Plan, candidates, forecast, predicted_seconds, solve
+from bgfl.split.survey import Survey
 
 LAYERS = (0.001, 0.008, 0.001)
 CHOICES = {1: [(1,), (2,)], 2: [(1, 2)]}
@@ -41,6 +44,17 @@ def test_the_times_are_those_of_equations_7_and_8():
 def test_a_slow_device_lends_and_a_fast_one_stays_local():
     assert plan(site({"a": 10})) == Plan(("a", "edge"), (1,))
     assert plan(site({"a": 1})) == Plan(("a",))
+
+
+@pytest.mark.parametrize(("timings", "lends"), [([2.2, 2.2, 1], False), ([2.2] * 4, True), ([10], True)])
+def test_a_device_that_lends_for_a_small_gain_is_timed_again(monkeypatch, timings, lends):
+    costs = [site({"a": slowness}, Link(round_trip=0, rate=1e12)) for slowness in timings]
+    monkeypatch.setattr(Survey, "_measure", lambda _: costs.pop(0))
+    monkeypatch.setattr(Survey, "_speeds", lambda _: costs.pop(0).speeds)
+    device = Mock(share_labels=False)
+    device.name = "a"
+    survey = Survey("task", TaskSettings(split="auto"), Mock(choices=CHOICES.get), {device: 1000}, patience=1)
+    assert (bool(survey.forecasts["a"].plan.cuts), costs) == (lends, [])
 
 
 def test_a_slow_link_keeps_it_local_unless_fewer_bits_make_up_for_it():
