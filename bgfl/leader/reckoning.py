@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, cached_property
 
-from bgfl.ipfs.spool import MEMORY_BUDGET, Held
+from bgfl.ipfs.spool import Held
 from bgfl.leader.context import TaskContext
 from bgfl.leader.probes import Prober, agrees
 from bgfl.protocol import claims, codecs
@@ -94,7 +94,7 @@ class Reckoning:
     def _loader(self, updates: Sequence[Update]) -> Load:
         """Each update is fetched once, and spooled for as long as the loader is in use."""
         context, by_seat = self._context, {update.seat: update for update in updates}
-        decoded: dict[int, Tensors] = {}
+        checked: set[int] = set()
 
         @cache
         def held(seat: int) -> Held:
@@ -104,9 +104,8 @@ class Reckoning:
                 raise FaultError(f"the record does not hold the update that seat {seat} signed: {error}") from None
 
         def load(seat: int) -> Tensors:
-            change = decoded.get(seat) or codecs.decode(context.manifest, held(seat).payload)
-            if len(updates) * context.store.size_limit <= MEMORY_BUDGET:
-                decoded[seat] = change
+            change = codecs.decode(context.manifest, held(seat).payload, is_checked=seat in checked)
+            checked.add(seat)
             return change
 
         return load

@@ -1,6 +1,7 @@
 """The HTTP messages on one socket, in either direction."""
 
 import socket
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from bgfl.protocol.buffers import Data
 
 _HEAD_LIMIT = 16 << 10
 _BODY_PART_SIZE = 1 << 18
+_GATHERING_SECONDS = 0.0005
+"""Kubo sends a file 4 KB at a time, and waking for each costs three times as much as reading it."""
 
 
 class MalformedError(OSError):
@@ -65,7 +68,7 @@ class Stream:
 
     def body(self, message: Message, limit: int) -> Iterator[bytes]:
         """A stated length beyond `limit` is refused before any of the body is awaited."""
-        stated, size, on_the_wire = int(message.headers.get("content-length", 0)), 0, 0
+        stated, size, on_the_wire, received = int(message.headers.get("content-length", 0)), 0, 0, 0
         while True:
             parts, message.unread = message.unread, []
             size += sum(map(len, parts))
@@ -74,7 +77,10 @@ class Stream:
             yield from parts
             if message.is_whole:
                 return
-            on_the_wire += self._receive(_BODY_PART_SIZE)
+            if size > _BODY_PART_SIZE and received < _BODY_PART_SIZE // 4:
+                time.sleep(_GATHERING_SECONDS)
+            received = self._receive(_BODY_PART_SIZE)
+            on_the_wire += received
 
     def _receive(self, most: int) -> int:
         data = self.connection.recv(most)

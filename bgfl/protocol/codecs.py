@@ -20,7 +20,7 @@ def encode_packed(manifest: Manifest, change: Tensors) -> Payload:
     return Payload.of(Codec.PACKED, pack(manifest, change))
 
 
-def decode(manifest: Manifest, payload: Payload) -> Tensors:
+def decode(manifest: Manifest, payload: Payload, *, is_checked: bool = False) -> Tensors:
     """A model's moving tensors, or a change to them. Anything that does not fit the manifest is refused by name."""
     if payload.codec == Codec.JSON:
         raise ProtocolError("expected tensors, not JSON")
@@ -28,7 +28,8 @@ def decode(manifest: Manifest, payload: Payload) -> Tensors:
         tensors = unpack(manifest, payload.data)
     else:
         tensors = views_of(manifest, payload.data) or load_tensors(payload.data)
-    manifest.check(tensors)
+    if not is_checked:
+        manifest.check(tensors)
     return tensors
 
 
