@@ -17,7 +17,9 @@ from bgfl.protocol.screening import Reading
 from bgfl.protocol.turn import Turn
 
 _STUCK = "a result"
-_LONGEST_START_SECONDS = 10
+_LONGEST_START_SECONDS = 13
+_START_TURNS = 2
+"""An absent member that led the first turn is found out only in the second."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +104,11 @@ class Leader:
     def _let_others_start(self) -> None:
         """A group first waits out an absent member's silence. A quick one would meanwhile use up the rounds."""
         post, task = self.post, self.post.task
-        longest = min(_LONGEST_START_SECONDS, 1.5 * post.context.settings.step.silence)
-        left = min(longest, (task.started or 0) + 1 + longest - time.time())
-        if left > 0 and post.group and post.group.last_record:
-            others = task.groups.values()
-            post.wait_for(lambda: all(each.last_record or each.pending or not each.live for each in others), left)
+        longest = min(_LONGEST_START_SECONDS, (_START_TURNS + 0.5) * post.context.settings.step.silence)
+        left = min(longest, (task.started or 0) + longest - time.time())
+        if left > 0 and post.group:
+            made, groups = min(_START_TURNS, post.group.versions), task.groups.values()
+            post.wait_for(lambda: all(each.versions + bool(each.pending) >= made for each in groups if each.live), left)
 
     def _open_turn(self) -> Turn | None:
         group = self.post.group

@@ -144,8 +144,10 @@ def test_a_slow_group_holds_up_nobody_and_alpha_follows_the_formula(trial, tmp_p
 
 
 def test_a_quick_group_does_not_use_up_the_rounds_while_another_waits_out_an_absent_member(trial):
-    trial.launch([None] * 3 + [ATTACKS["absent"]], {"groups.count": 2, "stop.rounds": 10})
+    conducts, settings = [None] * 3 + [ATTACKS["absent"]], {"groups.count": 2, "stop.rounds": 10}
+    trial.launch(conducts, settings, site=lambda index: {"compute": 10 + (index == 3)})
     task = trial.finish()
+    assert task.turns[2, 1].leader == 4
     assert task.groups[2].versions >= 4
 
 
