@@ -18,6 +18,7 @@ _ADD = f"cid-version=1&hash=sha2-256&raw-leaves=false&chunker=size-{MIB}&max-fil
 _PUT_BLOCK = "cid-codec=dag-pb&mhtype=sha2-256&allow-big-block=true"
 _LOCAL_TIMEOUT = 120.0  # for work that needs no peer
 _PREFETCH_SECONDS, _PREFETCHES_AT_ONCE = 0.5, 32
+_LOOK_UP_SECONDS = 2
 _GRACE = 0.5  # lets Kubo's own time-out, which names the cause, come first
 
 
@@ -74,7 +75,7 @@ class KuboClient:
 
     def has_pinned(self, cids: Sequence[str]) -> bool:
         try:
-            self._call("pin/ls", [*map(_checked, cids)], _PREFETCH_SECONDS, "type=recursive")
+            self._call("pin/ls", [*map(_checked, cids)], _LOOK_UP_SECONDS, "type=recursive")
         except UnavailableError:
             return False
         return True

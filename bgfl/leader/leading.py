@@ -17,7 +17,7 @@ from bgfl.protocol.screening import Reading
 from bgfl.protocol.turn import Turn
 
 _STUCK = "a result"
-_LONGEST_START_SECONDS = 13
+_LONGEST_START_SECONDS = 15
 _START_TURNS = 2
 """An absent member that led the first turn is found out only in the second."""
 
@@ -104,7 +104,7 @@ class Leader:
     def _let_others_start(self) -> None:
         """A group first waits out an absent member's silence. A quick one would meanwhile use up the rounds."""
         post, task = self.post, self.post.task
-        longest = min(_LONGEST_START_SECONDS, (_START_TURNS + 0.5) * post.context.settings.step.silence)
+        longest = min(_LONGEST_START_SECONDS, (_START_TURNS + 1) * post.context.settings.step.silence)
         left = min(longest, (task.started or 0) + longest - time.time())
         if left > 0 and post.group:
             made, groups = min(_START_TURNS, post.group.versions), task.groups.values()

@@ -65,7 +65,8 @@ def test_a_pin_outlives_its_source_and_a_killed_node_rejoins_with_its_store(tmp_
         assert at_a.cat(first, 5, PATIENT) == b"first"
 
 
-def test_prefetching_brings_what_a_peer_has_and_passes_over_what_nobody_has(tmp_path):
+def test_prefetching_brings_what_a_peer_has_and_passes_over_what_nobody_has(tmp_path, monkeypatch):
+    monkeypatch.setattr("bgfl.ipfs.kubo._PREFETCH_SECONDS", 3)
     with Kubo(tmp_path / "a", KEY) as a, Kubo(tmp_path / "b", KEY) as b:
         connect_all([a, b])
         at_a, at_b = KuboClient(a.url), KuboClient(b.url)
