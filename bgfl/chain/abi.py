@@ -77,8 +77,11 @@ def error_name(data: object) -> str | None:
 
 def load_all() -> None:
     """Does now what the first call and the first event would otherwise do."""
+    from eth_abi.registry import registry
+
     _by_hash("event", 32)
-    _by_hash("function", 4)
+    for signature in _by_hash("function", 4).values():
+        registry.get_tuple_encoder(*signature.input_types)
 
 
 @cache

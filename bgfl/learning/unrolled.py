@@ -35,7 +35,7 @@ class _Pass:
 
 
 class Unrolled:
-    rows_at_once = 512
+    rows_at_once = 256
 
     @staticmethod
     def suits(network: nn.Module) -> bool:

@@ -1,12 +1,13 @@
 """Starting many Python processes cheaply: each is a fork of one that has already imported PyTorch."""
 
+import importlib
 import logging
 import multiprocessing
 import multiprocessing.forkserver
 import os
 import signal
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -15,21 +16,43 @@ from unittest.mock import patch
 from bgfl.testbed.processes import die_with_parent
 
 _CONTEXT = multiprocessing.get_context("forkserver")
+_PRELOAD = "bgfl.testbed.preload"
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
-# glibc would hand each small model's memory back to the kernel, and fault it in again for the next.
-_ENVIRONMENT |= {
-    "MALLOC_ARENA_MAX": "1",
-    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(16 << 20),
-}
 
 
 def warm_up() -> None:
-    """Returns at once. Call it early, so that the imports overlap with other work."""
-    # Each fork runs the program's main script again, which then finds its own imports done.
-    _CONTEXT.set_forkserver_preload(["bgfl.testbed.preload", *({"bgfl.cli.main"} & sys.modules.keys())])
+    """Starts the fork server as a new program, and returns at once."""
+    _CONTEXT.set_forkserver_preload([_PRELOAD])
     with patch.dict(os.environ, _ENVIRONMENT):
         multiprocessing.forkserver.ensure_running()
+
+
+def warm_up_as_twin() -> None:
+    """Makes the fork server a fork of this process, so that the two share their 200 MiB of imports.
+
+    Call it before any thread is started, and before any data or key is read: every node will hold what this holds.
+    """
+    with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+        import torch
+
+        threads = torch.get_num_threads()
+        importlib.import_module(_PRELOAD)
+    with patch("multiprocessing.util.spawnv_passfds", _run_in_a_fork):
+        warm_up()
+    torch.set_num_threads(threads)
+
+
+def _run_in_a_fork(_python: str, arguments: Sequence[str], descriptors: Sequence[int]) -> int:
+    """What `python -c CODE` would do, with only these files open."""
+    if pid := os.fork():
+        return pid
+    try:
+        for below, above in pairwise(sorted({0, 1, 2, *descriptors, os.sysconf("SC_OPEN_MAX")})):
+            os.closerange(below + 1, above)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        exec(arguments[-1], {})
+    finally:
+        os._exit(0)
 
 
 def fork(name: str, target: Callable[..., None], *arguments: Any) -> BaseProcess:

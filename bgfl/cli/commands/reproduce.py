@@ -28,9 +28,9 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Run a paper's experiments, and write tables and plots. Runs already in DIR are not repeated."""
-    from bgfl.testbed.forking import warm_up
+    from bgfl.testbed.forking import warm_up_as_twin
 
-    warm_up()
+    warm_up_as_twin()
     from bgfl.reproduce.study import Study, shown
 
     module = importlib.import_module(f"bgfl.reproduce.{paper.name.lower()}")

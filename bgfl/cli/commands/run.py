@@ -122,9 +122,9 @@ def run(
 
 def _begin() -> float:
     began = time.monotonic()
-    from bgfl.testbed.forking import warm_up
+    from bgfl.testbed.forking import warm_up_as_twin
 
-    warm_up()
+    warm_up_as_twin()
     return began
 
 

@@ -99,9 +99,9 @@ class Home:
 
     def run(self) -> NoReturn:
         """What the background process does."""
-        from bgfl.testbed.forking import warm_up
+        from bgfl.testbed.forking import warm_up_as_twin
 
-        warm_up()
+        warm_up_as_twin()
         from bgfl.testbed.standing.founding import start_chain
         from bgfl.testbed.standing.publisher import start_publisher
         from bgfl.testbed.standing.site import start_site
