@@ -32,14 +32,13 @@ def warm_up_as_twin() -> None:
 
     Call it before any thread is started, and before any data or key is read: every node will hold what this holds.
     """
-    with patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+    with patch.dict(os.environ, _ENVIRONMENT):
         import torch
 
-        threads = torch.get_num_threads()
         importlib.import_module(_PRELOAD)
     with patch("multiprocessing.util.spawnv_passfds", _run_in_a_fork):
         warm_up()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(os.cpu_count() or 1)
 
 
 def _run_in_a_fork(_python: str, arguments: Sequence[str], descriptors: Sequence[int]) -> int:
