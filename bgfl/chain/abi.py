@@ -70,6 +70,11 @@ def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     return event.name, event.decode(bytes.fromhex(log["data"][2:]))
 
 
+@cache
+def topic(event: str) -> str:
+    return next(f"0x{digest.hex()}" for digest, each in _by_hash("event", 32).items() if each.name == event)
+
+
 def error_name(data: object) -> str | None:
     error = _by_hash("error", 4).get(bytes.fromhex(data[2:10])) if isinstance(data, str) and data[:2] == "0x" else None
     return error.name if error else None

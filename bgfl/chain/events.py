@@ -36,7 +36,7 @@ _RECENT_RECORDS = 8
 _UNREADABLE = Label(name="(unreadable label)", description="", dataset="", metric="accuracy", decimals=6)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Event:
     """`task` is None for the consortium's own events. Index it for the Solidity event's fields."""
 

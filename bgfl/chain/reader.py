@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from bgfl.chain.abi import decode_log
+from bgfl.chain.abi import decode_log, topic
 from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
 from bgfl.chain.rpc import Rpc, RpcError
@@ -15,6 +15,8 @@ from bgfl.protocol.errors import InputError, UnavailableError
 _BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range
 _QUICKEST_POLL_SECONDS, _WATCHER_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.05, 0.25
 _LONGEST_OUTAGE_SECONDS = 120
+_CAN_WAIT = ("Submitted", "Voted")
+"""Most blocks hold nothing else, and nobody acts on them at once, so they are read with the next event."""
 
 
 class Reader:
@@ -33,7 +35,7 @@ class Reader:
         self._is_right_chain = False
 
     def refresh(self, wait: float = 0) -> Consortium:
-        """Reads up to the chain's head. With `wait`, it first gives the chain up to that long to make a block."""
+        """Reads up to the chain's head. With `wait`, it first gives the chain up to that long to have news."""
         if not self._is_right_chain:
             self._check_chain()
         head = None
@@ -68,7 +70,7 @@ class Reader:
         query = {"fromBlock": hex(first), "toBlock": hex(last), "address": self._contracts}
         if self._chain_can_wait:
             try:
-                news = self._rpc.call("bgfl_waitForLogs", query, wait)
+                news = self._rpc.call("bgfl_waitForLogs", query, wait, [*map(topic, _CAN_WAIT)] if wait else [])
                 return news["logs"], min(last, news["head"]), news["head"]
             except RpcError:
                 self._chain_can_wait = False

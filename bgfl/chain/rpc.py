@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from pydantic_core import from_json
+
 from bgfl.net.client import Client, reason
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.protocol.limits import MIB
@@ -50,7 +52,7 @@ class Rpc:
             raise UnavailableError(f"{where} cannot be reached: {reason(error)}") from None
         with suppress(ValueError):
             if reply.head.status < 500:
-                return json.loads(answer)
+                return from_json(answer)
         raise UnavailableError(f"{where} answered HTTP {reply.head.status}: {answer[:200].decode(errors='replace')}")
 
 

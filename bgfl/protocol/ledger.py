@@ -15,6 +15,7 @@ from bgfl.protocol.verdicts import Ruling, Verdict
 
 _JUDGEMENT = struct.Struct(">HBBB")
 ABSENT = 0
+_WORDS = {ABSENT: "absent"} | {verdict.value: verdict.name.lower() for verdict in Verdict}
 
 
 class Update(Record):
@@ -78,7 +79,7 @@ class Judgement(NamedTuple):
 
     @property
     def word(self) -> str:
-        return "absent" if self.verdict == ABSENT else Verdict(self.verdict).name.lower()
+        return _WORDS[self.verdict]
 
 
 def pack_judgements(judgements: Iterable[Judgement]) -> bytes:

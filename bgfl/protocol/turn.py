@@ -1,6 +1,7 @@
 """What the chain fixed when a group's turn opened. Its leader, the voters and the auditor all judge from this."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.messages import Scope, SignedStamp, Stamp
@@ -8,8 +9,7 @@ from bgfl.protocol.messages import Scope, SignedStamp, Stamp
 MAX_LAG = 255
 
 
-@dataclass(frozen=True, slots=True)
-class TurnMember:
+class TurnMember(NamedTuple):
     account: str
     rows: int
     credit: int

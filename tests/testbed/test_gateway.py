@@ -3,6 +3,7 @@
 import json
 import socket
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -210,3 +211,18 @@ def test_an_operators_own_certificate_is_served(tmp_path):
         LocalChain(tmp_path / "chain", ADMIN.address, tls_file=public).start()
     with LocalChain(tmp_path / "chain", ADMIN.address, tls_file=secret) as chain:
         assert Rpc(chain.url, ssl_context=ssl.create_default_context(cafile=public))("eth_blockNumber") == "0x0"
+
+
+def test_a_wait_for_logs_outlasts_the_events_that_can_wait_and_then_gives_them_all(chain, rpc, registry):
+    start, dull = int(rpc("eth_blockNumber"), 16) + 1, "0x" + admission(OUTSIDER)[:32].hex()
+    query = {"fromBlock": hex(start), "toBlock": hex(start + 9), "address": registry}
+    ADMIN.send(rpc, registry, admission(OUTSIDER, admitted=False))
+    began = time.monotonic()
+    news = rpc("bgfl_waitForLogs", query, 0.3, [dull])
+    assert time.monotonic() - began >= 0.3
+    assert (news["head"], [log["topics"] for log in news["logs"]]) == (start, [[dull]])
+    ADMIN.send(rpc, registry, admission(MEMBER))
+    news, whole = rpc("bgfl_waitForLogs", query, 1, [dull]), rpc("eth_getLogs", query | {"toBlock": "latest"})
+    assert news["head"] == start + 1 and len(whole) == 2
+    fields = "topics", "data", "blockNumber", "transactionHash"
+    assert news["logs"] == [{name: log[name] for name in fields} for log in whole]

@@ -115,11 +115,11 @@ class Ledger:
             raise
 
     def _accept(self, anvil: Anvil, transaction: Transaction) -> None:
-        if anvil.call("eth_getTransactionByHash", transaction.hash):
+        expected = int(anvil.call("eth_getTransactionCount", transaction.sender, "pending"), 16)
+        if transaction.nonce < expected and anvil.call("eth_getTransactionByHash", transaction.hash):
             return
         if not self._is_admitted(anvil, transaction.sender):
             raise RpcError(TRANSACTION_REJECTED, f"account {transaction.sender} is not admitted to this consortium")
-        expected = int(anvil.call("eth_getTransactionCount", transaction.sender, "pending"), 16)
         if transaction.nonce != expected:
             fault = "low" if transaction.nonce < expected else "high"
             raise RpcError(TRANSACTION_REJECTED, f"nonce too {fault}: got {transaction.nonce}, expected {expected}")

@@ -1,11 +1,8 @@
 """Which JSON-RPC requests reach the chain, and how each is answered."""
 
 import json
-import threading
 from http import HTTPStatus
 from typing import Any
-
-from cachetools import LRUCache, cached
 
 from bgfl.net.server import Answer, Request
 from bgfl.protocol.errors import BgflError
@@ -13,6 +10,7 @@ from bgfl.testbed.sequencer import errors, transactions
 from bgfl.testbed.sequencer.anvil import BLOCK_GAS_LIMIT
 from bgfl.testbed.sequencer.errors import RpcError
 from bgfl.testbed.sequencer.ledger import Ledger
+from bgfl.testbed.sequencer.news import wait_for_logs
 
 REQUEST_LIMIT = 2 << 20
 BATCH_LIMIT = 1000
@@ -22,8 +20,6 @@ BATCH_ANSWER_LIMIT = 32 << 20
 _SENDS = frozenset({"eth_sendRawTransaction", "eth_sendRawTransactionSync"})
 _EXECUTIONS = frozenset({"eth_call", "eth_estimateGas"})
 _FIXED_WITHIN_A_BLOCK = frozenset({"eth_blockNumber", "eth_call", "eth_chainId", "eth_getBlockByNumber", "eth_getLogs"})
-_LONGEST_WAIT_SECONDS = 1
-_RECENT_BLOCKS, _RECENT_LOG_BYTES, _ENTRY_BYTES = 400, 1 << 20, 512
 METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
     "bgfl_waitForLogs",
     "eth_feeHistory",
@@ -96,46 +92,13 @@ def _dispatch(ledger: Ledger, method: str, params: Any) -> bytes:
         return f'"result":"{transaction.hash}"}}'.encode()
     try:
         if method == "bgfl_waitForLogs":
-            return _wait_for_logs(ledger, params)
+            return wait_for_logs(ledger, params)
         if method == "eth_getLogs" and _starts_after(params, ledger.head):
             return b'"result":[]}'
         text = _encode(_with_bounded_gas(params) if method in _EXECUTIONS else params)
     except (ValueError, TypeError, RecursionError) as error:
         raise RpcError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
     return ledger.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
-
-
-def _wait_for_logs(ledger: Ledger, params: list[Any]) -> bytes:
-    """`eth_getLogs` and the head in one answer, which comes as soon as the first block is there or the time is up."""
-    match params:
-        case [{"fromBlock": str(first), "toBlock": str(last)} as query, int(seconds) | float(seconds)]:
-            head = ledger.wait_for_block(int(first, 16), min(_LONGEST_WAIT_SECONDS, seconds))
-        case _:
-            raise ValueError("not a filter and a time")
-    blocks = range(int(first, 16), min(head, int(last, 16)) + 1)
-    wanted = _encode({name: value for name, value in query.items() if name not in ("fromBlock", "toBlock")})
-    if head - blocks.start < _RECENT_BLOCKS and len(wanted) < _ENTRY_BYTES:
-        logs = b",".join(filter(None, (_logs_in_block(ledger, wanted, block) for block in blocks)))
-    else:
-        logs = _logs_in(ledger, query, blocks)
-    return b'"result":{"head":%d,"logs":[%s]}}' % (head, logs)
-
-
-@cached(LRUCache(_RECENT_LOG_BYTES, lambda logs: len(logs) + _ENTRY_BYTES), lock=threading.Lock())
-def _logs_in_block(ledger: Ledger, wanted: str, block: int) -> bytes:
-    """Every node reads every recent block, but each from a block of its own."""
-    return _logs_in(ledger, json.loads(wanted), range(block, block + 1))
-
-
-def _logs_in(ledger: Ledger, query: dict[str, Any], blocks: range) -> bytes:
-    """As the items of a JSON list."""
-    if not blocks:
-        return b""
-    span = {"fromBlock": hex(blocks.start), "toBlock": hex(blocks.stop - 1)}
-    answer = ledger.read("eth_getLogs", _encode([query | span]), cache=True)
-    if not answer.startswith(b'"result"'):
-        raise ValueError("not a filter")
-    return answer[len(b'"result":[') : -len(b"]}")]
 
 
 def _starts_after(params: list[Any], head: int) -> bool:
