@@ -13,7 +13,7 @@ MOVES_LABELS: frozenset[SplitStrategy] = frozenset({"1", "3"})
 Split = Annotated[
     SplitStrategy,
     BeforeValidator(str),  # TOML reads `split = 2` as a number
-    Field(description="Lets devices lend layers within their site: 'off', 'auto', or SplitPred 1, 2 or 3."),
+    Field(description="Lets devices lend layers within their site; a number is one of SplitPred's strategies."),
 ]
 SplitBits = Annotated[Bits, Field(description="Bits for each activation and gradient that crosses a cut.")]
 SplitCuts = Annotated[
