@@ -48,9 +48,9 @@ class Replay:
         store, versions = self._context.store, self._task.versions
         accepted = [each for each in submissions if each.outcome == Outcome.ACCEPTED]
         models = [versions[each.version].model.cid for each in accepted if each.version]
-        store.prefetch([*models, *(cid for each in accepted for cid in (each.record, each.change))])
+        missing = store.prefetch([*models, *(cid for each in accepted for cid in (each.record, each.change))])
         with suppress(ProtocolError, UnavailableError):  # the replay will say whose fault that is
-            records = [store.record(each.record) for each in accepted] if self._updates else []
+            records = [store.record(each.record) for each in accepted if self._updates and each.record not in missing]
             store.prefetch(entry.update.cid for record in records for entry in record.entries)
 
     def _check_start(self) -> None:

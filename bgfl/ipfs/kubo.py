@@ -4,9 +4,11 @@ import json
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import compress
 from urllib.parse import quote
 
+from bgfl.ipfs.unixfs import CHUNK, MOST_LINKS, cid_of, leaf
 from bgfl.net.client import Client, Reply, reason
 from bgfl.protocol.buffers import Data
 from bgfl.protocol.cid import cid_to_hash
@@ -14,11 +16,13 @@ from bgfl.protocol.errors import InputError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
 
 # Everything that shapes a CID is spelled out, so that sites agree whatever their Kubo's defaults are.
-_ADD = f"cid-version=1&hash=sha2-256&raw-leaves=false&chunker=size-{MIB}&max-file-links=174&trickle=false&quieter=true"
+_SHAPE = f"raw-leaves=false&chunker=size-{CHUNK}&max-file-links={MOST_LINKS}&trickle=false"
+_ADD = f"cid-version=1&hash=sha2-256&{_SHAPE}&quieter=true"
 _PUT_BLOCK = "cid-codec=dag-pb&mhtype=sha2-256&allow-big-block=true"
 _LOCAL_TIMEOUT = 120.0  # for work that needs no peer
 _PREFETCH_SECONDS, _PREFETCHES_AT_ONCE = 0.5, 32
 _LOOK_UP_SECONDS = 2
+_WINDOW = 128 << 10  # Kubo's small writes then queue up at its end, at a third of the cost of sending each
 _GRACE = 0.5  # lets Kubo's own time-out, which names the cause, come first
 
 
@@ -28,14 +32,14 @@ class KuboClient:
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         try:
-            self._http = Client(self.url)
+            self._http = Client(self.url, window=_WINDOW)
         except ValueError as error:
             raise InputError(f"{url!r} is not the address of an IPFS node, such as http://127.0.0.1:5001") from error
 
     def add(self, data: Data) -> str:
         """Store and pin `data`. The same bytes get the same CID at every site."""
-        if 0 < len(data) <= MIB:  # half the work for Kubo, and the same CID
-            command, options, field, parts = "block/put", _PUT_BLOCK, "Key", _as_one_block(data)
+        if 0 < len(data) <= CHUNK:  # half the work for Kubo, and the same CID
+            command, options, field, parts = "block/put", _PUT_BLOCK, "Key", leaf(data)
         else:
             command, options, field, parts = "add", _ADD, "Hash", [data]
         boundary = secrets.token_hex(16)
@@ -47,6 +51,11 @@ class KuboClient:
         if f'"{field}"'.encode() not in answer or "x-stream-error" in reply.head.headers:  # it failed after its status
             raise UnavailableError(f"IPFS at {self.url} could not store {len(data):,} bytes; is its disk full?")
         return str(json.loads(answer)[field])
+
+    def add_if_absent(self, data: Data) -> str:
+        """For a file that another node of this site may have stored. Asking costs a fifth of storing it again."""
+        cid = cid_of(data)
+        return cid if self.has_pinned([cid]) else self.add(data)
 
     def cat(self, cid: str, limit: int, timeout: float) -> memoryview:
         """The whole content of `cid`, from this site or its peers, if it has at most `limit` bytes."""
@@ -63,22 +72,17 @@ class KuboClient:
             )
         return content
 
-    def prefetch(self, cids: Sequence[str]) -> None:
-        """Bring each file's first block here, if a peer has it at hand. Kubo asks its peers only every 20 ms."""
+    def prefetch(self, cids: Sequence[str]) -> list[str]:
+        """Bring each file's first block here, and say which came at once. Kubo asks its peers only every 20 ms."""
 
-        def fetch(cid: str) -> None:
-            with suppress(UnavailableError):
-                self._call("block/stat", [_checked(cid)], _PREFETCH_SECONDS)
+        def comes(cid: str) -> bool:
+            return self._succeeds("block/stat", [cid], _PREFETCH_SECONDS)
 
         with ThreadPoolExecutor(_PREFETCHES_AT_ONCE) as threads:
-            list(threads.map(fetch, cids))
+            return list(compress(cids, threads.map(comes, cids)))
 
     def has_pinned(self, cids: Sequence[str]) -> bool:
-        try:
-            self._call("pin/ls", [*map(_checked, cids)], _LOOK_UP_SECONDS, "type=recursive")
-        except UnavailableError:
-            return False
-        return True
+        return self._succeeds("pin/ls", cids, _LOOK_UP_SECONDS, "type=recursive")
 
     def pin(self, cids: str | Sequence[str], timeout: float) -> None:
         """Keep one file or several at this site, fetching from peers what is not here yet."""
@@ -102,6 +106,13 @@ class KuboClient:
         """Connect to the multiaddress `peer` now, and again whenever the connection drops."""
         self._call("swarm/peering/add", [peer], timeout)
         self._call("swarm/connect", [peer], timeout)
+
+    def _succeeds(self, command: str, cids: Sequence[str], timeout: float, options: str = "") -> bool:
+        try:
+            self._call(command, [*map(_checked, cids)], timeout, options)
+        except UnavailableError:
+            return False
+        return True
 
     def _call(self, command: str, arguments: Sequence[str], timeout: float, options: str = "") -> None:
         with self._request(command, arguments, options, timeout) as reply:
@@ -129,17 +140,6 @@ class KuboClient:
             raise UnavailableError(f"{failed}: nothing answers there; is Kubo running?") from error
         except OSError as error:
             raise UnavailableError(f"{failed}: {reason(error)}") from error
-
-
-def _as_one_block(data: Data) -> list[Data]:
-    """The dag-pb node that `add` makes of a file of one chunk: UnixFS's type, data and size, as protobuf fields."""
-    size = _varint(len(data))
-    before, after = b"\x08\x02\x12" + size, b"\x18" + size
-    return [b"\x0a" + _varint(len(before) + len(data) + len(after)) + before, data, after]
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def _checked(cid: str) -> str:

@@ -46,6 +46,7 @@ class TaskStore:
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
         self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
         self._pinned: LRUCache[str, bool] = LRUCache(64)
+        self._prefetched: LRUCache[str, bool] = LRUCache(256)
         self.spool = spool or Spool()
 
     def put(self, payload: Payload, channel: Channel | None = None) -> str:
@@ -56,10 +57,16 @@ class TaskStore:
         return self.put_sealed(envelope)
 
     def put_sealed(self, envelope: Data) -> str:
-        cid = self._kubo.add(envelope)
+        return self._noted(self._kubo.add(envelope))
+
+    def keep(self, payload: Payload) -> str:
+        """`put`, for what other nodes work out too."""
+        return self._noted(self._kubo.add_if_absent(seal(payload, self.key)))
+
+    def _noted(self, pinned: str) -> str:
         with self._lock:
-            self._pinned[cid] = True
-        return cid
+            self._pinned[pinned] = True
+        return pinned
 
     def get(self, cid: str, digest: str | None = None, *, limit: int = 0) -> Payload:
         if held := self.spool.find(cid):
@@ -79,12 +86,18 @@ class TaskStore:
         except ProtocolError:
             return False
 
-    def prefetch(self, cids: Iterable[str]) -> None:
-        """Saves a wait for each of several files that are about to be read."""
+    def prefetch(self, cids: Iterable[str]) -> list[str]:
+        """Saves a wait for each of several files that are about to be read. Returns those that failed to come."""
         with self._lock:
-            wanted = [cid for cid in dict.fromkeys(cids) if cid not in self._pinned and cid not in self._records]
-        if len(wanted) > 1 and not self._kubo.has_pinned(wanted):
-            self._kubo.prefetch(wanted)
+            known = self._pinned, self._records, self._prefetched
+            wanted = [cid for cid in dict.fromkeys(cids) if not any(cid in each for each in known)]
+        if len(wanted) < 2:
+            return []
+        are_pinned = self._kubo.has_pinned(wanted)
+        here = wanted if are_pinned else self._kubo.prefetch(wanted)
+        with self._lock:
+            (self._pinned if are_pinned else self._prefetched).update(dict.fromkeys(here, True))
+        return [cid for cid in wanted if cid not in here]
 
     def pin(self, cids: Iterable[str]) -> None:
         with self._lock:
@@ -97,7 +110,7 @@ class TaskStore:
     def put_model(self, weights: Tensors) -> tuple[str, str]:
         """Its CID and digest."""
         payload = codecs.encode_exactly(weights)
-        cid = self.put(payload)
+        cid = self.keep(payload)
         with self._lock:
             self._models[cid + payload.digest] = weights
         return cid, payload.digest

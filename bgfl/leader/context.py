@@ -1,7 +1,6 @@
 """What a key holder needs to judge a task's updates: its files, its model and its validation rows."""
 
 import threading
-from collections.abc import Callable
 from functools import cached_property
 
 from bgfl.chain.state import Task
@@ -11,6 +10,7 @@ from bgfl.learning.learner import Learner
 from bgfl.learning.rows import Rows
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.limits import MAX_VALIDATION_BYTES
+from bgfl.protocol.merging import Changes
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.mixing import MAX_MARK
 from bgfl.protocol.tensors import Array, Tensors
@@ -47,9 +47,9 @@ class TaskContext:
         quality = metrics["accuracy"] if "accuracy" in metrics else metrics["r2"]
         return round(MAX_MARK * quality) if quality > 0 else 0
 
-    def prober(self, base: Tensors, head: Tensors, load: Callable[[int], Tensors], others_weight: int) -> Prober:
+    def prober(self, base: Tensors, head: Tensors, changes: Changes, others_weight: int) -> Prober:
         with self._evaluating:
-            return Prober(self.manifest, self._gauge, base, head, load, others_weight)
+            return Prober(self._gauge, base, head, changes, others_weight)
 
     def _evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         with self._evaluating:

@@ -9,9 +9,9 @@ import numpy as np
 
 from bgfl.learning.rows import Rows
 from bgfl.learning.scores import probabilities
-from bgfl.protocol.merging import ONE, apply_change, average
+from bgfl.protocol.merging import ONE, Changes, apply_change
 from bgfl.protocol.screening import CHANCE, Probe, Reading, Solo, SoloReading
-from bgfl.protocol.tensors import Array, Manifest, Tensors
+from bgfl.protocol.tensors import Array, Tensors
 
 BLEND_ROWS = 1000
 SOLO_ROWS = 250
@@ -120,25 +120,24 @@ class Gauge:
 class Prober:
     """Measures one step's probes, holding one member's change at a time. Members trained from `base`."""
 
-    manifest: Manifest
     gauge: Gauge
     base: Tensors
     head: Tensors
-    load: Callable[[int], Tensors]
+    changes: Changes
     others_weight: int
 
     def measure(self, probe: Probe) -> Reading:
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(probe, Solo):
-                trained = apply_change(self.manifest, self.base, self.load(probe.seat))
+                trained = apply_change(self.changes.manifest, self.base, self.changes.load(probe.seat))
                 return tuple(self.gauge.compare(self._base_response, self.gauge.response(trained)))
             return (self.gauge.loss(self._blended(dict(probe.weights))),)
 
     def _blended(self, weights: dict[int, int]) -> Tensors:
         if not (total := sum(weights.values())):
             return self.head
-        change = average(self.manifest, weights, self.load)
-        return apply_change(self.manifest, self.head, change, ONE * total // (total + self.others_weight))
+        alpha = ONE * total // (total + self.others_weight)
+        return apply_change(self.changes.manifest, self.head, self.changes.average(weights), alpha)
 
     @cached_property
     def _base_response(self) -> Response:

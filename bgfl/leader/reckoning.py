@@ -1,6 +1,7 @@
 """From a turn's updates to the group's result. A leader reckons it once; voters and auditors reckon it again."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 
 from bgfl.ipfs.spool import Held
@@ -11,15 +12,18 @@ from bgfl.protocol.envelope import Payload
 from bgfl.protocol.errors import BgflError, ProtocolError
 from bgfl.protocol.judging import judge
 from bgfl.protocol.ledger import Entry, Step, Update
-from bgfl.protocol.merging import ONE, apply_change
+from bgfl.protocol.limits import MIB
+from bgfl.protocol.merging import ONE, Changes, Load, apply_change
 from bgfl.protocol.screening import Measure, Probe, Reading, screen
-from bgfl.protocol.strategies import Load, combine
+from bgfl.protocol.strategies import combine
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling
 from bgfl.protocol.weighting import fedasync, full_weights, share_of
 
 _DOUBT_BAND = 4
+_FETCHES_AT_ONCE, _WORTH_THREADS = 2, 2 * MIB
+"""One large update is opened while Kubo sends the next."""
 
 
 class FaultError(BgflError):
@@ -47,7 +51,8 @@ class Reckoning:
                 context.manifest, model, self.change, ONE * self.weight // (self.weight + turn.others_weight)
             )
         marks = self._marks(updates, model, load, recorded)
-        prober = context.prober(base, model, load, turn.others_weight + self._unheard_weight(updates))
+        changes = Changes(context.manifest, load)
+        prober = context.prober(base, model, changes, turn.others_weight + self._unheard_weight(updates))
         readings = _Readings(prober, recorded.readings if recorded else None, self.doubts)
         rulings = self._rulings(updates, load, marks, readings.take)
         entries = tuple(
@@ -57,7 +62,7 @@ class Reckoning:
         if recorded:
             _compare(recorded, step)
         if step.weights:
-            change = self._combined(step, base, load)
+            change = self._combined(step, base, changes)
             self.change = change if self.change is None else apply_change(context.manifest, self.change, change)
             self.weight = max(self.weight, sum(step.weights.values()))
         self._steps += 1
@@ -76,7 +81,8 @@ class Reckoning:
         context, turn = self._context, self._turn
         if context.settings.verify != "light" or not context.settings.screens:
             return weight, ()
-        prober = context.prober(context.model(turn.base), context.model(head), lambda _: change, turn.others_weight)
+        whole = Changes(context.manifest, lambda _: change)
+        prober = context.prober(context.model(turn.base), context.model(head), whole, turn.others_weight)
         readings = _Readings(prober, recorded, self.doubts)
         return screen({turn.leader: weight}, readings.take)[turn.leader].weight, readings.finish()
 
@@ -103,6 +109,11 @@ class Reckoning:
             except ProtocolError as error:
                 raise FaultError(f"the record does not hold the update that seat {seat} signed: {error}") from None
 
+        context.store.prefetch(update.cid for update in updates)
+        if context.store.size_limit > _WORTH_THREADS:
+            with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
+                list(threads.map(held, by_seat))
+
         def load(seat: int) -> Tensors:
             change = codecs.decode(context.manifest, held(seat).payload, is_checked=seat in checked)
             checked.add(seat)
@@ -118,14 +129,14 @@ class Reckoning:
         rulings = judge(settings, self._context.manifest, self._turn, updates, self._authors, checked, measure)
         return claims.counting_errors(rulings, marks) if settings.imdus.claims else rulings
 
-    def _combined(self, step: Step, base: Tensors, load: Load) -> Tensors:
+    def _combined(self, step: Step, base: Tensors, changes: Changes) -> Tensors:
         context, turn, settings = self._context, self._turn, self._context.settings
         if settings.weighting == "fedasync":
             kept = {entry.update.seat: entry.update for entry in step.entries if entry.ruling.weight}
             lags = {seat: turn.base - update.stamp.message.place.base for seat, update in kept.items()}
-            return fedasync(context.manifest, base, lags, lambda seat: self._on_own_base(kept[seat], load))
+            return fedasync(context.manifest, base, lags, lambda seat: self._on_own_base(kept[seat], changes.load))
         draw = f"{settings.seed}/{turn.group}/{turn.number}/{self._steps}"
-        change = combine(settings.strategy, context.manifest, step.weights, load, draw)
+        change = combine(settings.strategy, changes, step.weights, draw)
         if settings.weighting == "double":
             whole = sum(full_weights(settings, turn).values())
             return share_of(context.manifest, base, change, sum(step.weights.values()), whole)

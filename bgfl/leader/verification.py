@@ -54,13 +54,11 @@ def _verify(context: TaskContext, submission: Submission, full: bool, keeps: boo
     reckoning.doubts += _check_appeals(context, turn, record)
     weight, change = max(sum(step.weights.values()) for step in record.steps), None
     if full:
-        if keeps:
-            context.store.prefetch(entry.update.cid for entry in record.entries)
         for step in record.steps:
             reckoning.add_step([entry.update for entry in step.entries], step.head, step)
     if weight:
         reckoned = reckoning.encoded_change()
-        is_stored = keeps and reckoned and context.store.put(reckoned) == submission.change
+        is_stored = keeps and reckoned and context.store.keep(reckoned) == submission.change
         payload = reckoned if reckoned and is_stored else context.store.get(submission.change)
         if full and payload != reckoned:
             raise FaultError("the group's model is not the average of the updates that were kept")

@@ -85,14 +85,19 @@ class Voter:
         return submission if seat.number in submission.committee or (submission.plenary and seat.group) else None
 
     def _is_reserve(self, submission: Submission) -> bool:
-        """A bare majority checks first, in rotation. The rest step in if it is slow or anyone in it objects."""
+        """A bare majority checks first, and the rest step in if it is slow or anyone in it objects.
+
+        Leaders go first, in rotation, since they would otherwise have to fetch the new version.
+        """
         committee, ballots = submission.committee, {vote.ballot for vote in submission.votes.values()}
         if submission.plenary or len(ballots) > 1 or any(ballot.choice != Outcome.ACCEPTED for ballot in ballots):
             return False
+        leaders = {group.turn.leader for group in self.post.task.groups.values() if group.turn}
         order = sorted(
             committee,
             key=lambda seat: (
                 seat != submission.turn.leader,
+                seat not in leaders,
                 (committee.index(seat) + submission.number) % len(committee),
             ),
         )

@@ -28,7 +28,7 @@ class Autograd:
 
     def weights(self) -> Tensors:
         self._state.refresh()
-        return self._state.copy(self._state.moving)
+        return self._state.views(self._state.moving)
 
     def outputs(self, x: Tensor) -> Tensor:
         if self._module.training:

@@ -57,6 +57,10 @@ class Learner:
 
     def train(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:
         """The weights after one step's epochs. The same arguments give the same result on the same CPU."""
+        return {name: view.copy() for name, view in self.train_in_place(weights, rows, seed).items()}
+
+    def train_in_place(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:
+        """The same with no copy, until the next call of any method."""
         self._passes.load(weights)
         step = make_step(self._passes.parameters, self.blueprint.training)
         with self._running("training"):

@@ -35,7 +35,10 @@ class State:
             np.copyto(self._views[name], array)
 
     def copy(self, names: list[str]) -> Tensors:
-        return {name: self._tensors[name].detach().to("cpu", copy=True).numpy() for name in names}
+        return {name: array.copy() for name, array in self.views(names).items()}
+
+    def views(self, names: list[str]) -> Tensors:
+        return {name: self._tensors[name].numpy(force=True) for name in names}
 
 
 def frozen_norms(module: nn.Module) -> list[nn.Module]:

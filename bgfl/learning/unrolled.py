@@ -62,7 +62,7 @@ class Unrolled:
             np.copyto(view, weights[name].reshape(view.shape))
 
     def weights(self) -> Tensors:
-        return {name: view.copy().reshape(self._shapes[name]) for name, view in self._views.items()}
+        return {name: view.reshape(self._shapes[name]) for name, view in self._views.items()}
 
     def outputs(self, x: Tensor) -> Tensor:
         return self._run(x).output.clone()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 from bgfl.net.stream import Message, Stream, TooLargeError
-from bgfl.protocol.buffers import Data, new_buffer
+from bgfl.protocol.buffers import Data, gather
 
 _CONNECT_SECONDS = 3
 _IDLE_CONNECTIONS = 2
@@ -30,11 +30,7 @@ class Reply(NamedTuple):
 
     def read_large(self, size: int) -> memoryview:
         """A body of at most `size` bytes, which is about what is expected."""
-        buffer, at = new_buffer(size), 0
-        for part in self.stream.body(self.head, size):
-            buffer[at : at + len(part)] = part
-            at += len(part)
-        return buffer[:at]
+        return gather(self.stream.body(self.head, size), size)
 
 
 class Client:
@@ -43,7 +39,8 @@ class Client:
     A request may be sent twice, if the server had closed the connection that was kept for it.
     """
 
-    def __init__(self, url: str, certificate: str | None = None) -> None:
+    def __init__(self, url: str, certificate: str | None = None, *, window: int = 0) -> None:
+        """`window` caps the bytes that the server can send ahead of their being read."""
         parts = urlsplit(url)
         if parts.scheme not in _PORTS or not parts.hostname:
             raise ValueError(f"{url!r:.100} is not an http or https address")
@@ -51,6 +48,7 @@ class Client:
         self.host = quote(parts.netloc.rpartition("@")[2], ":[]")
         self.path = quote(parts.path + f"?{parts.query}" * bool(parts.query), "/?&=%:@+,;")
         self._tls = ssl.create_default_context(cadata=certificate) if parts.scheme == "https" else None
+        self._window = window
         self._idle: list[Stream] = []
         self._lock = threading.Lock()
         weakref.finalize(self, _close_all, self._idle)
@@ -74,6 +72,8 @@ class Client:
     def _connect(self, timeout: float) -> Stream:
         connection = socket.create_connection(self._address, min(timeout, _CONNECT_SECONDS))
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._window:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, self._window)
         if self._tls:
             connection = self._tls.wrap_socket(connection, server_hostname=self._address[0])
         return Stream(connection, is_server=False)

@@ -12,7 +12,7 @@ from bgfl.protocol.buffers import Data
 
 _HEAD_LIMIT = 16 << 10
 _BODY_PART_SIZE = 1 << 18
-_GATHERING_SECONDS = 0.0005
+_GATHERING_SECONDS = 0.002
 """Kubo sends a file 4 KB at a time, and waking for each costs three times as much as reading it."""
 
 

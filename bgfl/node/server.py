@@ -5,35 +5,32 @@ import socket
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
-from tempfile import SpooledTemporaryFile
 
 from bgfl.leader.desk import Desk, NotLeaderError, ReplayError
 from bgfl.leader.post import Post
 from bgfl.net.server import Answer, Request, Server, refusal
 from bgfl.node.links import NONCE, STAMP, TICKET, WORK, hold_seconds
 from bgfl.node.site import Site
-from bgfl.protocol.buffers import new_buffer
+from bgfl.node.uploads import Uploads
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError
-from bgfl.protocol.limits import MIB
 from bgfl.protocol.messages import SignedStamp, SignedTicket, Ticket
 
 _PATH = re.compile(r"/tasks/([0-9]{1,10})/(\w+)")
 _IDLE_SECONDS = 60
-_UPLOAD_IN_MEMORY = MIB
 
 
 class Endpoint:
     """`find` gives this node's post and desk in a task. Nothing of a body is read before its ticket is checked."""
 
     def __init__(self, site: Site, find: Callable[[int], tuple[Post, Desk] | None]) -> None:
-        host, port, self._folder = site.host, site.port, str(site.folder)
+        host, port = site.host, site.port
         try:
             listener = socket.create_server((host, port), family=socket.getaddrinfo(host, port)[0][0], backlog=1024)
         except OSError as error:
             raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
         self.port: int = listener.getsockname()[1]
         self._find, self._server = find, Server(listener, self._handle, idle_seconds=_IDLE_SECONDS)
-        self._opening = threading.Lock()
+        self._uploads = Uploads(site.folder)
 
     def start(self) -> None:
         threading.Thread(target=self._server.serve_forever, name="server", daemon=True).start()
@@ -77,16 +74,9 @@ class Endpoint:
         return Answer(HTTPStatus.NO_CONTENT)
 
     def _take_update(self, request: Request, ticket: Ticket, desk: Desk) -> None:
-        """Large updates arrive on disk, side by side, and are opened one at a time."""
         stamp = SignedStamp.from_bytes(request.headers.get(STAMP, "").encode())
         if stamp.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
             raise ProtocolError("the update is not the one that the ticket admits")
         desk.check(stamp)
-        with SpooledTemporaryFile(_UPLOAD_IN_MEMORY, dir=self._folder) as upload:
-            for part in request.body(ticket.size):
-                upload.write(part)
-            upload.seek(0)
-            with self._opening:
-                envelope = new_buffer(ticket.size)
-                upload.readinto(envelope)
-                desk.receive(stamp, envelope)
+        with self._uploads.received(request.body(ticket.size), ticket.size) as envelope:
+            desk.receive(stamp, envelope)

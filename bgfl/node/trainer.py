@@ -21,7 +21,7 @@ class LocalTrainer:
     def __init__(self, post: Post, rows: Rows) -> None:
         self.post, self.rows = post, rows
         self.learner = post.context.new_learner()
-        self._fit = self._private_fit() if post.context.settings.privacy.guarantee else self.learner.train
+        self._fit = self._private_fit() if post.context.settings.privacy.guarantee else self.learner.train_in_place
 
     def train(self, base: Tensors, place: Place) -> Tensors:
         trained = self._fit(base, self.rows, step_seed(self.post, place))

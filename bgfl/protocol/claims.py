@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import Update
+from bgfl.protocol.merging import Load
 from bgfl.protocol.mixing import MAX_MARK
-from bgfl.protocol.strategies import Load
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.verdicts import Ruling, Verdict
 

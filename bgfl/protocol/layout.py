@@ -1,4 +1,4 @@
-"""A model in safetensors' own canonical bytes, written with one copy and read with none. The library makes three."""
+"""A model in safetensors' own canonical bytes, read and written in place. The library makes three copies."""
 
 import json
 import math
@@ -45,18 +45,43 @@ class _Layout:
 _layout_of = lru_cache(maxsize=16)(_Layout)
 
 
+class _LaidOut(Tensors):
+    """Tensors that are views of `data`, which is therefore their encoding."""
+
+    def __init__(self, layout: _Layout, data: Data) -> None:
+        self.data, self._views = data, layout.views(data)
+        super().__init__(self._views)
+
+    @property
+    def is_intact(self) -> bool:
+        return len(self) == len(self._views) and all(self.get(name) is view for name, view in self._views.items())
+
+
+def blank(manifest: Manifest) -> Tensors:
+    """Moving tensors to fill in, which `lay_out` then need not copy."""
+    return _blank(_layout_for(manifest))
+
+
 def lay_out(tensors: Tensors) -> memoryview:
-    layout = _layout_of(tuple((name, tensor.dtype, tensor.shape) for name, tensor in tensors.items()))
-    buffer = new_buffer(layout.size)
-    buffer[: len(layout.header)] = layout.header
-    for name, view in layout.views(buffer).items():
-        np.copyto(view, tensors[name])
-    return buffer.toreadonly()
+    if not (isinstance(tensors, _LaidOut) and tensors.is_intact):
+        given, tensors = tensors, _blank(_layout_of(tuple((name, t.dtype, t.shape) for name, t in tensors.items())))
+        for name, view in tensors.items():
+            np.copyto(view, given[name])
+    return memoryview(tensors.data).toreadonly()
 
 
 def views_of(manifest: Manifest, data: Data) -> Tensors | None:
     """None unless `data` holds exactly the manifest's moving tensors."""
-    layout = _layout_of(tuple((name, spec.dtype, spec.shape) for name, spec in manifest.moving.items()))
-    return (
-        layout.views(data) if len(data) == layout.size and bytes(data[: len(layout.header)]) == layout.header else None
-    )
+    layout = _layout_for(manifest)
+    fits = len(data) == layout.size and bytes(data[: len(layout.header)]) == layout.header
+    return _LaidOut(layout, data) if fits else None
+
+
+def _blank(layout: _Layout) -> _LaidOut:
+    buffer = new_buffer(layout.size)
+    buffer[: len(layout.header)] = layout.header
+    return _LaidOut(layout, buffer)
+
+
+def _layout_for(manifest: Manifest) -> _Layout:
+    return _layout_of(manifest.moving_entries)

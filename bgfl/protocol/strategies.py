@@ -1,32 +1,31 @@
 """How a group combines the updates that it keeps. Like merging, each rule is bit-exact on any machine."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
 
-from bgfl.protocol.merging import average
+from bgfl.protocol.merging import Changes, Load, average
 from bgfl.protocol.settings import Strategy
 from bgfl.protocol.tensors import Manifest, Tensors
 
-Load = Callable[[int], Tensors]
 _KRUM_GRID = 2.0**14
 _KRUM_BOUND = 2**19
 _KRUM_CHUNK = 1 << 20
 
 
-def combine(strategy: Strategy, manifest: Manifest, weights: Mapping[int, int], load: Load, draw: str) -> Tensors:
+def combine(strategy: Strategy, changes: Changes, weights: Mapping[int, int], draw: str) -> Tensors:
     """`draw` names the step, so that the random strategy replays."""
     if strategy == "random":
-        return average(manifest, {seat: _random_weight(f"{draw}/{seat}") for seat in weights}, load)
+        return changes.average({seat: _random_weight(f"{draw}/{seat}") for seat in weights})
     if strategy == "multi-krum":
-        return average(manifest, dict.fromkeys(_multi_krum(sorted(weights), load), 1), load)
+        return changes.average(dict.fromkeys(_multi_krum(sorted(weights), changes.load), 1))
     if strategy in ("median", "trimmed-mean"):
         count = len(weights)
         trim = (count - 1) // 2 if strategy == "median" else min((count - 1) // 2, -(-count // 5))
-        return _trimmed_mean(manifest, [load(seat) for seat in sorted(weights)], trim)
-    return average(manifest, weights, load)
+        return _trimmed_mean(changes.manifest, [changes.load(seat) for seat in sorted(weights)], trim)
+    return changes.average(weights)
 
 
 def _random_weight(draw: str) -> int:

@@ -35,6 +35,10 @@ class Manifest(Record):
     def moving(self) -> dict[str, TensorSpec]:
         return {name: spec for name, spec in self.tensors.items() if spec.role in ("parameter", "buffer")}
 
+    @cached_property
+    def moving_entries(self) -> tuple[tuple[str, Dtype, tuple[int, ...]], ...]:
+        return tuple((name, spec.dtype, spec.shape) for name, spec in self.moving.items())
+
     @property
     def moving_bytes(self) -> int:
         return sum(np.dtype(spec.dtype).itemsize * int(np.prod(spec.shape)) for spec in self.moving.values())

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import urllib3
 
+from bgfl.ipfs import unixfs
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash, cid_to_hash
 from bgfl.protocol.errors import InputError, ProtocolError, UnavailableError
@@ -43,8 +44,30 @@ def test_content_reads_back_up_to_the_limit_under_a_cid_that_fits_the_chain(clie
 def test_content_gets_the_cid_that_ipfs_add_gives_it_and_is_pinned(kubo, client, size):
     cid, options = client.add(content(size)), f"cid-version=1&raw-leaves=false&chunker=size-{MIB}&only-hash=true"
     added = urllib3.request("POST", f"{kubo.url}/api/v0/add?{options}", fields={"file": ("", content(size))})
-    assert added.json()["Hash"] == cid
+    assert added.json()["Hash"] == cid == unixfs.cid_of(content(size))
     assert urllib3.request("POST", f"{kubo.url}/api/v0/pin/ls?type=recursive&arg={cid}").status == 200
+
+
+@pytest.mark.parametrize("size", [3 * MIB, 3 * MIB + 1, 9 * MIB + 5])
+def test_the_cid_of_a_file_with_several_levels_of_links_is_worked_out_as_kubo_does(kubo, monkeypatch, size):
+    monkeypatch.setattr(unixfs, "MOST_LINKS", 3)
+    options = f"cid-version=1&raw-leaves=false&chunker=size-{MIB}&max-file-links=3&only-hash=true"
+    added = urllib3.request("POST", f"{kubo.url}/api/v0/add?{options}", fields={"file": ("", content(size))})
+    assert added.json()["Hash"] == unixfs.cid_of(content(size))
+
+
+def test_a_file_is_sent_again_only_once_its_pin_is_gone(client, monkeypatch):
+    data, sent, add = content(2 * MIB, seed=1), [], client.add
+    monkeypatch.setattr(client, "add", lambda data: sent.append(data) or add(data))
+    cid = client.add_if_absent(data)
+    assert (client.add_if_absent(data), len(sent)) == (cid, 1)
+    client.unpin(cid)
+    assert (client.add_if_absent(data), len(sent)) == (cid, 2) and client.has_pinned([cid])
+
+
+def test_prefetching_says_which_files_came(client):
+    cid = client.add(content(10))
+    assert client.prefetch([ABSENT, cid]) == [cid]
 
 
 @pytest.mark.parametrize("limit", [0, MIB, 3 * MIB - 1])

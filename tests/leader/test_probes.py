@@ -10,7 +10,7 @@ from bgfl.learning.preprocessing import encode, fit_schema
 from bgfl.learning.rows import Rows
 from bgfl.learning.sources import source_from_arrays
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.merging import ONE, apply_change, change_between
+from bgfl.protocol.merging import ONE, Changes, apply_change, change_between
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.screening import Blend, Solo, SoloReading, screen
 from bgfl.protocol.verdicts import Verdict
@@ -33,7 +33,7 @@ class Group:
 
     def prober(self, changes, others_weight=0, gauge=None):
         load = changes.__getitem__
-        return Prober(self.learner.manifest, gauge or self.gauge, self.base, self.base, load, others_weight)
+        return Prober(gauge or self.gauge, self.base, self.base, Changes(self.learner.manifest, load), others_weight)
 
     def screen(self, changes):
         rulings = screen(dict.fromkeys(range(len(changes)), 1000), self.prober(changes, 3000 * len(changes)).measure)

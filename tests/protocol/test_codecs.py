@@ -12,6 +12,7 @@ from bgfl.protocol import codecs
 from bgfl.protocol.compression import largest
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.merging import change_between
 from bgfl.protocol.tensors import Dtype, Manifest, TensorSpec, dump_tensors
 
 
@@ -76,6 +77,13 @@ def test_the_exact_codec_writes_the_bytes_of_the_safetensors_library_and_reads_t
     assert bytes(payload.data) == dump_tensors(change)
     for name, tensor in codecs.decode(manifest_of(change), payload).items():
         assert np.array_equal(tensor, change[name]) and not tensor.flags.owndata and not tensor.flags.writeable
+
+
+def test_tensors_are_encoded_in_place_unless_one_has_been_replaced():
+    change = change_between(SIX_HUNDRED, {"w": np.zeros(600, np.float32)}, {"w": np.ones(600, np.float32)})
+    assert np.shares_memory(np.asarray(codecs.encode_exactly(change).data), change["w"])
+    change["w"] = change["w"] * 2
+    assert bytes(codecs.encode_exactly(change).data) == dump_tensors({"w": np.full(600, 2, np.float32)})
 
 
 @given(changes, st.sampled_from([Codec.TENSORS, Codec.PACKED]), st.data())

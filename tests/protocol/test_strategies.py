@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from bgfl.protocol.merging import Changes
 from bgfl.protocol.strategies import combine
 from bgfl.protocol.tensors import Manifest, TensorSpec, dump_tensors
 
@@ -11,7 +12,9 @@ def combined(strategy, values, weights=None, draw="step"):
     changes = [{"weight": np.float32(value).reshape(-1)} for value in values]
     shape = changes[0]["weight"].shape
     manifest = Manifest(tensors={"weight": TensorSpec(role="parameter", dtype="float32", shape=shape)})
-    return combine(strategy, manifest, weights or dict.fromkeys(range(len(values)), 1), changes.__getitem__, draw)
+    return combine(
+        strategy, Changes(manifest, changes.__getitem__), weights or dict.fromkeys(range(len(values)), 1), draw
+    )
 
 
 @pytest.mark.parametrize(
