@@ -29,8 +29,9 @@ log = logging.getLogger(__name__)
 _WAIT_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
 _IDLE_POLL_SECONDS = 0.25
-_MEMBER_POLL_SECONDS = 1.0
-_DEADLINE_POLL_SECONDS = 1.0
+_LOOKS_A_SECOND = 50
+"""That the plain members of a large task take between them, at the chain and at its deadlines."""
+_SHORTEST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1.0, 4.0
 _OUTAGE_GRACE_SECONDS = 5.0
 
 
@@ -141,12 +142,16 @@ class Node:
             is_at_work = any(each.at_work for each in self._participations.values())
             with self._chain.reader.changed:
                 self._chain.reader.changed.wait_for(
-                    self._must_keep_up, _MEMBER_POLL_SECONDS if is_at_work else _IDLE_POLL_SECONDS
+                    self._must_keep_up, self._seconds_between_looks() if is_at_work else _IDLE_POLL_SECONDS
                 )
+
+    def _seconds_between_looks(self) -> float:
+        seats = min((len(each.task.seats) for each in list(self._participations.values())), default=0)
+        return min(_LONGEST_LOOK_SECONDS, max(_SHORTEST_LOOK_SECONDS, seats / _LOOKS_A_SECOND))
 
     def _enforce_deadlines(self) -> None:
         """After an outage, those who were cut off first get a moment to act."""
-        if self._stopped.wait(_DEADLINE_POLL_SECONDS) or time.monotonic() < self._chain_back_at:
+        if self._stopped.wait(self._seconds_between_looks()) or time.monotonic() < self._chain_back_at:
             return
         with self._chain.reader.changed:
             calls = [overdue_call(self._chain, each.task) for each in list(self._participations.values())]
