@@ -10,8 +10,9 @@ from bgfl.node.folder import TaskFolder
 from bgfl.protocol import codecs
 from bgfl.protocol.compression import kept_share, largest, norm, parameters
 from bgfl.protocol.envelope import Payload
+from bgfl.protocol.layout import lay_out
 from bgfl.protocol.settings import TaskSettings
-from bgfl.protocol.tensors import Manifest, Tensors, dump_tensors, load_tensors
+from bgfl.protocol.tensors import Manifest, Tensors, load_tensors
 
 MOST_SKIPS = 3
 """In a row, so that no node's rows go unheard for long."""
@@ -47,8 +48,8 @@ class Compressor:
         else:
             payload = codecs.encode_exactly(change | due)
         sent = codecs.decode(self._manifest, payload)
-        self._remainder = {name: np.asarray(due[name] - sent[name]) for name in due}
-        self._folder.write(_REMAINDER, dump_tensors(self._remainder))
+        self._remainder = {name: np.subtract(due[name], sent[name], out=due[name]) for name in due}
+        self._folder.write(_REMAINDER, lay_out(self._remainder))
         return payload
 
     def _movement(self, base: Tensors) -> float:

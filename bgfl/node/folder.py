@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from bgfl.protocol.buffers import Data
 from bgfl.protocol.files import write_atomically
 from bgfl.protocol.messages import Scope
 
@@ -17,8 +18,8 @@ class TaskFolder:
         path = self._path / name
         return path.read_bytes() if path.exists() else None
 
-    def write(self, name: str, data: bytes) -> None:
-        write_atomically(self._path / name, data, 0o600)
+    def write(self, name: str, data: Data) -> None:
+        write_atomically(self._path / name, [data], 0o600)
 
     def remove(self, name: str) -> None:
         (self._path / name).unlink(missing_ok=True)

@@ -26,11 +26,13 @@ def largest(tensors: Tensors, keep: float) -> Tensors:
     """Top-k over all the tensors together: every other value becomes zero. Of equal values, all are kept."""
     if keep >= 1:
         return tensors
-    sizes = np.concatenate([np.abs(tensor).ravel() for tensor in tensors.values()])
+    sizes = np.concatenate([tensor.ravel() for tensor in tensors.values()])
     dropped = len(sizes) - math.ceil(keep * len(sizes))
-    sizes.partition(dropped)
-    return {name: np.where(np.abs(tensor) < sizes[dropped], 0, tensor) for name, tensor in tensors.items()}
+    np.abs(sizes, out=sizes).partition(dropped)
+    least = sizes[dropped]
+    return {name: np.asarray(tensor * ((tensor >= least) | (tensor <= -least))) for name, tensor in tensors.items()}
 
 
 def norm(tensors: Tensors) -> float:
-    return math.sqrt(sum(float(np.square(tensor, dtype=np.float64).sum()) for tensor in tensors.values()))
+    flat = (tensor.ravel() for tensor in tensors.values())
+    return math.sqrt(sum(np.einsum("i,i", values, values, dtype=np.float64) for values in flat))

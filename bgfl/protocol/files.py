@@ -5,11 +5,13 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from bgfl.protocol.buffers import Data
+
 PRIVATE = 0o600
 """The mode of a file that only its owner can read."""
 
 
-def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o644) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[Data], mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:

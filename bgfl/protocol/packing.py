@@ -5,19 +5,22 @@ magnitude (float64), a count (uint32) and that many signed bytes, each in 127ths
 less than the tensor's size, as many bytes follow, each the number of zeros before its value.
 """
 
-import math
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 
 from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.layout import blank
 from bgfl.protocol.tensors import Array, Manifest, Tensors, TensorSpec
 
 _HEADER = struct.Struct("<dI")
 _LEVELS = 127
 _STRIDE = 256
 """The furthest that one byte can reach. A longer run of zeros is bridged by stating some of them."""
+_BLOCK = 1 << 15
+"""Values worked on at once, so that their 64-bit forms stay in the processor's cache."""
 
 
 def pack(manifest: Manifest, change: Tensors) -> bytes:
@@ -30,34 +33,42 @@ def pack(manifest: Manifest, change: Tensors) -> bytes:
 
 def unpack(manifest: Manifest, data: Data) -> Tensors:
     """Sizes come from the manifest, so that no input can ask for more memory than the model takes."""
-    reader, change = _Reader(data), {}
+    reader, change = _Reader(data), blank(manifest)
     for name, spec in sorted(manifest.moving.items()):
-        size = math.prod(spec.shape)
+        values = change[name].reshape(-1)
         if spec.role == "parameter":
-            values = _unpack_parameter(reader, name, size, spec.dtype)
+            _unpack_parameter(reader, name, values)
         else:
-            values = reader.take(name, size, _raw(spec)).astype(spec.dtype)
-        change[name] = values.reshape(spec.shape)
+            values[:] = reader.take(name, len(values), _raw(spec))
     if reader.left:
         raise ProtocolError(f"the packed tensors are followed by {reader.left} stray bytes")
     return change
 
 
 def _pack_parameter(values: Array) -> bytes:
-    peak = float(np.abs(values).max(initial=0))
-    levels: Array = np.rint(np.divide(values, peak or 1.0, dtype=np.float64) * _LEVELS).astype(np.int8)
-    places = np.flatnonzero(levels)
-    bridges, gaps = np.divmod(np.diff(places, prepend=-1) - 1, _STRIDE)
-    count = len(places) + int(bridges.sum())
-    if 2 * count >= len(levels):
+    peak = float(max(abs(values.min(initial=0)), abs(values.max(initial=0))))
+    levels = np.empty(len(values), np.int8)
+    for block in _blocks(values):
+        levels[block] = np.rint(np.divide(values[block], peak or 1.0, dtype=np.float64) * _LEVELS)
+    sparse = _without_zeros(levels) if 2 * np.count_nonzero(levels) < len(levels) else None
+    if sparse is None or len(sparse) >= len(levels):
         return _HEADER.pack(peak, len(levels)) + levels.tobytes()
+    return _HEADER.pack(peak, len(sparse) // 2) + sparse
+
+
+def _without_zeros(levels: Array) -> bytes:
+    places = np.flatnonzero(levels != 0)
+    zeros = np.diff(places, prepend=-1) - 1
+    bridges, gaps = zeros // _STRIDE, zeros.astype(np.uint8)
+    count = len(places) + int(bridges.sum())
     slots = np.cumsum(bridges + 1) - 1
     stated, zeros_before = np.zeros(count, np.int8), np.full(count, _STRIDE - 1, np.uint8)
     stated[slots], zeros_before[slots] = levels[places], gaps
-    return _HEADER.pack(peak, count) + stated.tobytes() + zeros_before.tobytes()
+    return stated.tobytes() + zeros_before.tobytes()
 
 
-def _unpack_parameter(reader: "_Reader", name: str, size: int, dtype: str) -> Array:
+def _unpack_parameter(reader: "_Reader", name: str, values: Array) -> None:
+    size, dtype = len(values), values.dtype
     peak, count = _HEADER.unpack(reader.take(name, _HEADER.size, "u1").tobytes())
     if not 0 <= peak <= float(np.finfo(dtype).max):
         raise ProtocolError(f"tensor '{name}' has the scale {peak}, which {dtype} cannot have")
@@ -66,15 +77,20 @@ def _unpack_parameter(reader: "_Reader", name: str, size: int, dtype: str) -> Ar
     levels = reader.take(name, count, "i1")
     if levels.min(initial=0) < -_LEVELS:
         raise ProtocolError(f"tensor '{name}' has a value beyond its scale")
-    stated: Array = (levels / _LEVELS * peak).astype(dtype)
+    value_of_byte = (np.arange(256, dtype=np.uint8).view(np.int8).clip(-_LEVELS) / _LEVELS * peak).astype(dtype)
     if count == size:
-        return stated
-    places = np.cumsum(reader.take(name, count, "u1"), dtype=np.int64) + np.arange(count)
+        for block in _blocks(values):
+            value_of_byte.take(levels[block].view(np.uint8), out=values[block], mode="clip")
+        return
+    places = np.cumsum(reader.take(name, count, "u1") + np.int64(1)) - 1
     if count and places[-1] >= size:
         raise ProtocolError(f"tensor '{name}' has a value at {places[-1]}, beyond its end")
-    values = np.zeros(size, dtype)
-    values[places] = stated
-    return values
+    values.fill(0)
+    values[places] = value_of_byte.take(levels.view(np.uint8))
+
+
+def _blocks(values: Array) -> Iterator[slice]:
+    return (slice(at, at + _BLOCK) for at in range(0, len(values), _BLOCK))
 
 
 def _raw(spec: TensorSpec) -> str:
