@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from benchmarks.commands import time_commands
 from benchmarks.following import run_and_follow
 from benchmarks.systems import Bgfl, Figures, Peer, Trial
-from benchmarks.workloads import W1, W2, W3, Workload
+from benchmarks.workloads import TENTH_OF_W3, TO_SPLIT, W1, W2, W3, Workload
 
 CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w1-bgfl": (W1, Bgfl()),
@@ -31,7 +31,16 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "scale-200": (replace(W2, nodes=200, groups=20), Bgfl()),
     "commands-1": (replace(W2, nodes=8, rounds=10), time_commands),
     "commands-10": (replace(W2, nodes=8, rounds=100), time_commands),
+    "compressed-1": (TENTH_OF_W3, Bgfl({"compression": "top-k"})),
+    "compressed-10": (W3, Bgfl({"compression": "top-k"})),
+    "split-1": (TO_SPLIT, Bgfl({"split": 2, "split_cuts": [3]})),
+    "split-10": (replace(TO_SPLIT, batches=500), Bgfl({"split": 2, "split_cuts": [3]})),
+    "unsplit-10": (replace(TO_SPLIT, batches=500), Bgfl()),
 }
+_CALLS = (
+    *(f"{interface}{call}" for call in ("status", "export", "publish") for interface in ("", "python_", "rest_")),
+    *("audit", "predict", "init"),
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,11 @@ COMPARISONS = (
     Comparison("bgfl --help, seconds", "help_seconds", "commands-10", None, 0.3),
     Comparison("bgfl status, seconds", "status_seconds", "commands-10", None, 1),
     *(
-        Comparison(f"bgfl {command} on ten times more, seconds", f"{command}_seconds", "commands-10", "commands-1", 10)
-        for command in ("status", "audit", "export", "predict", "init")
+        Comparison(f"{call} on ten times more, seconds", f"{call}_seconds", "commands-10", "commands-1", 10)
+        for call in _CALLS
     ),
+    Comparison("Compression of ten times more, a round", "round_seconds", "compressed-10", "compressed-1", 10),
+    Comparison("Compression, a round", "round_seconds", "compressed-10", "w3-bgfl", None),
+    Comparison("Split training on ten times more, a round", "round_seconds", "split-10", "split-1", 10),
+    Comparison("Split training, a round", "round_seconds", "split-10", "unsplit-10", None),
 )

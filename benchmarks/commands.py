@@ -1,4 +1,4 @@
-"""How long single commands take on a standing testbed, from launch to exit."""
+"""How long single commands take on a standing testbed, from launch to exit, and the same through the two APIs."""
 
 import statistics
 from collections import defaultdict
@@ -23,6 +23,9 @@ timed audit audit "$task"
 timed export export "$task" --out model
 timed predict predict model table.csv
 timed init init table.csv --target y
+printf 'dataset = "rows"\\ndata.target = "y"\\nstop.rounds = 1\\n' >brief.toml
+python -m benchmarks.interfaces "$task" >>times
+timed publish publish brief.toml --validation table.csv
 touch result.json
 """
 

@@ -15,7 +15,10 @@ _SCORED_ROWS = 64
 
 @dataclass(frozen=True)
 class Workload:
-    """`widths` are those of the inputs, the dense hidden layers and the classes. Only BGFL has `groups`."""
+    """`widths` are those of the inputs, the dense hidden layers and the classes. Only BGFL has `groups`.
+
+    `batches` is how many of them each node's generated rows make.
+    """
 
     data: Literal["occupancy", "generated"]
     kind: Literal["cnn1d", "mlp"]
@@ -27,16 +30,19 @@ class Workload:
     optimizer: Literal["adam", "sgd"] = "sgd"
     learning_rate: float = 0.05
     groups: int | None = None
+    batches: int = 1
 
     def tiny(self) -> "Workload":
         """Enough to see that a cell works."""
         widths = (self.widths[0], *(min(width, 64) for width in self.widths[1:]))
-        return replace(self, widths=widths, nodes=min(self.nodes, 3), rounds=2, epochs=1, groups=None)
+        return replace(self, widths=widths, nodes=min(self.nodes, 3), rounds=2, epochs=1, groups=None, batches=1)
 
 
 W1 = Workload("occupancy", "cnn1d", (5, 32, 2), 16, 10, epochs=9, batch_size=50, optimizer="adam", learning_rate=0.001)
 W2 = Workload("generated", "mlp", (32, 64, 8), 16, 10)  # 10.5 KB
 W3 = Workload("generated", "mlp", (784, 3072, 2880, 8), 8, 3)  # 45.1 MB
+TENTH_OF_W3 = replace(W3, widths=(784, 1024, 320, 8))  # 4.5 MB
+TO_SPLIT = Workload("generated", "mlp", (64, 64, 512, 512, 8), 2, 4, batch_size=64, batches=50)
 
 
 def write_data(workload: Workload, folder: Path) -> None:
@@ -60,8 +66,9 @@ def _occupancy() -> list[Rows]:
 
 
 def _generated(workload: Workload) -> list[Rows]:
-    """A noisy cloud for each class, and one batch for each node. There is something to learn, so updates are kept."""
+    """A noisy cloud for each class. There is something to learn, so updates are kept."""
     random, classes = np.random.default_rng(0), workload.widths[-1]
     centres = random.normal(0, 0.5, (classes, workload.widths[0]))
-    labels = [np.arange(count) % classes for count in (workload.nodes * workload.batch_size, *[_SCORED_ROWS] * 2)]
+    rows = workload.nodes * workload.batches * workload.batch_size
+    labels = [np.arange(count) % classes for count in (rows, _SCORED_ROWS, _SCORED_ROWS)]
     return [(random.normal(centres[y]), y) for y in labels]
