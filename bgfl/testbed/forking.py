@@ -27,7 +27,7 @@ def warm_up() -> None:
         multiprocessing.forkserver.ensure_running()
 
 
-def warm_up_as_twin() -> None:
+def warm_up_as_twin(*modules: str) -> None:
     """Makes the fork server a fork of this process, so that the two share their 200 MiB of imports.
 
     Call it before any thread is started, and before any data or key is read: every node will hold what this holds.
@@ -35,7 +35,8 @@ def warm_up_as_twin() -> None:
     with patch.dict(os.environ, _ENVIRONMENT):
         import torch
 
-        importlib.import_module(_PRELOAD)
+        for module in (*modules, _PRELOAD):
+            importlib.import_module(module)
     with patch("multiprocessing.util.spawnv_passfds", _run_in_a_fork):
         warm_up()
     torch.set_num_threads(os.cpu_count() or 1)

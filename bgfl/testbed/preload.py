@@ -6,6 +6,7 @@ import importlib
 import platform
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from bgfl.chain import abi
 from bgfl.protocol.base import Record
@@ -44,6 +45,7 @@ if platform.libc_ver()[0] == "glibc":
 for module in _MODULES:
     importlib.import_module(module)
 torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+threadpool_limits(1, "blas")  # a twin has imported NumPy before it could say so in the environment
 _build(Record)
 abi.load_all()
 rehearse()

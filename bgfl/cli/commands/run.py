@@ -101,7 +101,7 @@ def run(
         "seed": seed,
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
-    began = _begin()
+    began = _begin("bgfl.learning.private") if settings.privacy.guarantee else _begin()
     from bgfl.learning.sources import read_source, read_test
     from bgfl.publisher.starting import model_code
     from bgfl.testbed.conditions import Conditions
@@ -120,11 +120,12 @@ def run(
     _carry_out(scenario, out or "bgfl-run", as_json)
 
 
-def _begin() -> float:
+def _begin(*modules: str) -> float:
+    """`modules` are imported once for all nodes, besides those that every task needs."""
     began = time.monotonic()
     from bgfl.testbed.forking import warm_up_as_twin
 
-    warm_up_as_twin()
+    warm_up_as_twin(*modules)
     return began
 
 

@@ -131,9 +131,13 @@ def part(
     user_ipfs_port: Annotated[int, Option(help="That Kubo's port on the user's machine.")] = 5001,
 ) -> None:
     """Run one part, on a private network: the chain has no TLS here."""
+    from bgfl.testbed.forking import warm_up_as_twin
     from bgfl.testbed.standing.containers import run_part
     from bgfl.testbed.standing.keys import Secrets
+    from bgfl.testbed.standing.plan import CHAIN, PUBLISHER
 
+    if name not in (CHAIN, PUBLISHER):
+        warm_up_as_twin()
     held, plan = Secrets(secrets) if secrets else Secrets.of(folder), _plan(sites, nodes_per_site, hosts=hosts)
     with until_stopped():
         run_part(name, plan, folder.absolute(), held, (user_chain_port, user_ipfs_port), ipfs_host)
