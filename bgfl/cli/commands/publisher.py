@@ -45,7 +45,7 @@ def publish(
     if as_json:
         say_json(status)
     for reason, count in Counter(node.reason for node in status.left_out).most_common():
-        note(f"{counted(count, 'node')} did not take part, because {one_line(reason)}.")
+        note(f"{counted(count, 'node')} did not take part, {'each ' * (count > 1)}because {one_line(reason)}.")
     if status.state == "running":
         note(f"Task {number} is running on {counted(status.nodes, 'node')}. Follow it with `bgfl status {number}`.")
     elif status.state == "finished":
