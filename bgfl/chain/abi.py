@@ -66,7 +66,7 @@ def function(contract: ContractName, name: str) -> Signature:
 
 
 def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    event = _by_hash("event", 32)[bytes.fromhex(log["topics"][0][2:])]
+    event = _event_of(log["topics"][0])
     return event.name, event.decode(bytes.fromhex(log["data"][2:]))
 
 
@@ -87,6 +87,11 @@ def load_all() -> None:
     _by_hash("event", 32)
     for signature in _by_hash("function", 4).values():
         registry.get_tuple_encoder(*signature.input_types)
+
+
+@cache
+def _event_of(first_topic: str) -> Signature:
+    return _by_hash("event", 32)[bytes.fromhex(first_topic[2:])]
 
 
 @cache

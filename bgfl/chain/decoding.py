@@ -11,6 +11,7 @@ from bgfl.protocol.identity import checksummed
 
 Parameter = Mapping[str, Any]
 _WORD = 32
+_from_bytes = int.from_bytes  # binding it takes longer than calling it
 
 
 class _Layout(NamedTuple):
@@ -39,19 +40,19 @@ def _layout(kind: str, components: Sequence[Parameter]) -> _Layout:
 
 
 def _struct(parameters: Sequence[Parameter]) -> _Layout:
-    fields, size = [], 0
+    fields, size, is_dynamic = [], 0, False
     for parameter in parameters:
         layout = _layout(parameter["type"], parameter.get("components", ()))
         fields.append((parameter["name"], layout.read, size, layout.size is None))
-        size += layout.size or _WORD
+        size, is_dynamic = size + (layout.size or _WORD), is_dynamic or layout.size is None
 
     def read(data: bytes, at: int) -> dict[str, Any]:
-        return {
-            name: read_field(data, at + (_unsigned(data, at + place) if is_behind else place))
-            for name, read_field, place, is_behind in fields
-        }
+        values = {}
+        for name, read_field, place, is_behind in fields:
+            values[name] = read_field(data, at + (_unsigned(data, at + place) if is_behind else place))
+        return values
 
-    return _Layout(read, None if any(field[-1] for field in fields) else size)
+    return _Layout(read, None if is_dynamic else size)
 
 
 def _array(item: _Layout, length: int | None) -> _Layout:
@@ -65,7 +66,7 @@ def _array(item: _Layout, length: int | None) -> _Layout:
 
 
 def _unsigned(data: bytes, at: int) -> int:
-    return int.from_bytes(data[at : at + _WORD])
+    return _from_bytes(data[at : at + _WORD])
 
 
 def _bytes(data: bytes, at: int) -> bytes:

@@ -70,6 +70,10 @@ def _apply_membership(consortium: Consortium, event: Event) -> None:
         consortium.members[address].roles = Role(0)
     else:
         consortium.members[address].endpoint = event["endpoint"]
+    if consortium.has_role(address, Role.NODE):
+        consortium.non_nodes.discard(address)
+    else:
+        consortium.non_nodes.add(address)
 
 
 def _published(number: int, event: Event) -> Task:
@@ -231,13 +235,12 @@ def _accepted(task: Task, event: Event) -> None:
         task.head.round = task.counted / len(task.groups)
         if task.best is None or score >= task.best.score:
             task.best = task.head
+    time = event["time"]
     for judgement, credit in zip(submission.judgements, event["credits"], strict=True):
         seat = task.seats[judgement.seat]
         seat.credit, seat.away = credit, judgement.verdict == ABSENT and seat.number != turn.leader
         if judgement.verdict != ABSENT:
-            task.credit_history.append(
-                CreditChange(seat.number, credit, judgement.word, submission.number, event["time"])
-            )
+            task.credit_history.append(CreditChange(seat.number, credit, judgement.word, submission.number, time))
         if seat.group != turn.group or seat.number not in turn.members:
             continue
         if judgement.verdict != ABSENT:

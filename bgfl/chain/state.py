@@ -257,6 +257,8 @@ class UnknownTaskError(InputError):
 class Consortium:
     members: dict[str, Member] = field(default_factory=dict)
     """Revoked members stay, with no roles."""
+    non_nodes: set[str] = field(default_factory=set)
+    """The members that are not nodes now, who are few."""
     tasks: dict[int, Task] = field(default_factory=dict)
 
     def task(self, number: int) -> Task:

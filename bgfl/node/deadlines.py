@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bgfl.chain.client import Chain
-from bgfl.chain.state import GROUPING_SECONDS, Ballot, Outcome, Role, State, Task
+from bgfl.chain.state import GROUPING_SECONDS, Ballot, Outcome, State, Task
 
 _STAGGER_SECONDS = 0.25
 _STAGGER_SLOTS = 8
@@ -29,7 +29,7 @@ def overdue_call(chain: Chain, task: Task) -> Callable[[], None] | None:
     for group in task.groups.values():
         if group.turn and group.pending is None and now >= task.turn_deadline(group.turn):
             return partial(chain.expire_turn, task.number, group.turn)
-    for other in task.seats.values():
-        if other.group and not chain.reader.state.has_role(other.account, Role.NODE):
-            return partial(chain.move, task.number, other.number, 0)
+    for account in chain.reader.state.non_nodes & task.seat_of.keys():
+        if task.seats[other := task.seat_of[account]].group:
+            return partial(chain.move, task.number, other, 0)
     return None

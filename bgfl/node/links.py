@@ -16,6 +16,7 @@ from bgfl.protocol.messages import SignedStamp, SignedTicket, SignedWork, Ticket
 from bgfl.protocol.traffic import Meter
 
 TICKET, STAMP, WORK, NONCE = "bgfl-ticket", "bgfl-stamp", "bgfl-work", "bgfl-nonce"
+_ANSWERING_SECONDS = 2.5
 Action = Literal["ping", "work", "update"]
 _REFUSALS: dict[int, type[BgflError]] = {
     HTTPStatus.CONFLICT: NotLeaderError,
@@ -23,9 +24,14 @@ _REFUSALS: dict[int, type[BgflError]] = {
 }
 
 
-def hold_seconds(post: Post) -> float:
-    """How long a request for work is held open, and how often a busy member says that it is alive."""
+def ping_seconds(post: Post) -> float:
+    """How often a busy member says that it is alive."""
     return post.context.settings.step.silence / 4
+
+
+def hold_seconds(post: Post) -> float:
+    """How long a request for work is held open. Its answer must come before the member takes it for silence."""
+    return max(ping_seconds(post), post.context.settings.step.silence - _ANSWERING_SECONDS)
 
 
 class Link(Protocol):

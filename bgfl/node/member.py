@@ -14,7 +14,7 @@ from bgfl.leader.desk import Assignment, NotLeaderError
 from bgfl.leader.post import Post
 from bgfl.node.compression import Compressor
 from bgfl.node.folder import TaskFolder
-from bgfl.node.links import Link, hold_seconds
+from bgfl.node.links import Link, ping_seconds
 from bgfl.node.mobility import Roamer
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
@@ -90,7 +90,7 @@ class Member:
         post = self.post
         training: Future[Payload] = Future()
         threading.Thread(target=self._train, args=(base, work.place, training), name="training", daemon=True).start()
-        while not wait([training], hold_seconds(post)).done and post.is_active:
+        while not wait([training], ping_seconds(post)).done and post.is_active:
             with suppress(UnavailableError, RevertError):  # the training goes on
                 self._with_leader(lambda link: link.ping())
         payload, self._latest_base = training.result(), work.digest
