@@ -2,9 +2,11 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,11 @@ def bgfl(*arguments, cwd=None, code=0, env=None):
 
 def bgfl_json(*arguments, **options):
     return json.loads(bgfl(*arguments, "--json", **options).stdout)
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def wait_for_file(path):

@@ -1,0 +1,103 @@
+"""A standing testbed and a consortium of real sites, as format 1 left them."""
+
+import io
+import json
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from pydantic_core import to_jsonable_python
+
+from bgfl import Client
+from bgfl.learning.predict import predict
+from bgfl.node.site_file import read_site_file
+from bgfl.protocol.cards import Card
+from bgfl.protocol.errors import UnavailableError
+from bgfl.protocol.keystore import load_identity
+from bgfl.protocol.settings import read_task_file
+from tests.format1.answers import ANSWERS, NEW_ROWS, assert_includes, assert_same_predictions
+from tests.format1.write_stored import PASSWORD
+from tests.harness import bgfl, bgfl_json, command, free_ports
+
+
+def assert_lists_as_it_did(client, answers):
+    assert_includes(to_jsonable_python(client.tasks()[: len(answers["tasks"])]), answers["tasks"])
+    for task in answers["models"]:
+        assert_includes(to_jsonable_python(client.models(int(task))), answers["models"][task])
+        assert_includes(to_jsonable_python(client.credits(int(task))), answers["credits"][task])
+
+
+def predictions(folder):
+    predict(folder, NEW_ROWS, out := io.StringIO())
+    return out.getvalue()
+
+
+@contextmanager
+def running(folder, *arguments):
+    with subprocess.Popen(command(*arguments), cwd=folder) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def once_it_answers(ask):
+    while True:
+        try:
+            return ask()
+        except UnavailableError:
+            time.sleep(0.1)
+
+
+def test_a_testbed_resumes_with_every_task_and_finishes_a_new_one(unpack, tmp_path, monkeypatch):
+    home, earlier, answers = unpack("testbed"), unpack("testbed-export"), ANSWERS["testbed"]
+    monkeypatch.setenv("BGFL_HOME", str(home))
+    try:
+        bgfl("up", "--port=0")
+        client = Client()
+        if client.status(4).state == "running":
+            client.cancel(4)
+        assert client.status(4).versions >= 1
+        assert_lists_as_it_did(client, answers)
+        assert_includes(bgfl_json("audit", 3), answers["audit"]["3"])
+        client.export(2, tmp_path / "again")
+        for folder in (earlier, tmp_path / "again"):
+            assert_same_predictions(predictions(folder), answers["predictions"])
+        settings = read_task_file(home / "tasks/machines/task.toml").changed({"model.start_from": str(earlier)})
+        assert client.publish(settings) == 5 and client.wait(5).state == "finished"
+    finally:
+        bgfl("down")
+
+
+def test_keys_cards_site_files_and_the_privacy_ledger_open(unpack):
+    folder, answers = unpack("consortium"), ANSWERS["consortium"]
+    assert load_identity(folder / "alpha.json", PASSWORD).address == answers["addresses"]["alpha"]
+    card = Card.load(folder / "alpha.card.json")
+    assert (card.name, card.address) == ("alpha", answers["addresses"]["alpha"])
+    site, connection = read_site_file(folder / "alpha.toml")
+    assert site.datasets["machines"].allows(answers["addresses"]["beta"]) and card.peer in connection.ipfs_peers
+    assert read_task_file(folder / "task.toml").data.target == "state"
+    ((now,), (then,)) = bgfl_json("budget", folder / "alpha.toml"), answers["budget"]
+    assert now["spent"] == pytest.approx(then["spent"]) and now["tasks"] == then["tasks"] == [2]
+
+
+def test_a_consortiums_chain_and_ipfs_start_with_every_task(unpack, tmp_path, monkeypatch):
+    folder, answers, (rpc, ipfs, swarm) = unpack("consortium"), ANSWERS["consortium"], free_ports(3)
+    monkeypatch.setenv("BGFL_PASSWORD", PASSWORD)
+    file = folder / "consortium.json"
+    here = {"rpc": f"http://127.0.0.1:{rpc}", "ipfs": f"http://127.0.0.1:{ipfs}", "key": "beta.json"}
+    connection = json.loads(file.read_text()) | here
+    for invitation in connection["swarm"].values():
+        del invitation["peer"]  # its port is not this test's to dial
+    file.write_text(json.dumps(connection))
+    with ExitStack() as servers:
+        servers.enter_context(running(folder, "consortium", "chain", f"--port={rpc}"))
+        ports = f"--api-port={ipfs}", f"--swarm-port={swarm}"
+        servers.enter_context(running(folder, "consortium", "ipfs", "--key=beta.json", *ports))
+        client = Client(file)
+        once_it_answers(lambda: client.export(2, tmp_path / "model"))
+        assert_lists_as_it_did(client, answers)
+        assert_includes(to_jsonable_python(client.nodes()), answers["nodes"])
+        assert_includes(bgfl_json("audit", 2, cwd=folder), answers["audit"]["2"])
+    assert len(predictions(tmp_path / "model").splitlines()) == len(NEW_ROWS.read_text().splitlines())
