@@ -1,17 +1,23 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 CONTRACTS := $(BIN)/python scripts/contracts.py
+# uv links packages from one cache, so only the first clone unpacks PyTorch. It is fetched if it is not installed.
+UV := $(or $(shell command -v uv),build/uv/bin/uv)
+export UV_SYSTEM_CERTS ?= 1
 
 .PHONY: install demo test test-long test-docker test-kubernetes check bench contracts format
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit("BGFL needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+build/uv/bin/uv:
+	python3 -m venv build/uv
+	build/uv/bin/pip install --quiet --disable-pip-version-check uv
+
+# Where uv can neither find nor download the Python of .python-version, python3 serves, with a C compiler.
+$(INSTALLED): pyproject.toml .python-version | $(UV)
+	$(UV) venv --quiet --clear $(VENV) || $(UV) venv --quiet --clear --python python3 $(VENV)
+	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
 	@touch $@
 
 demo: $(INSTALLED)

@@ -32,7 +32,7 @@ class Workload:
     groups: int | None = None
     batches: int = 1
 
-    def tiny(self) -> "Workload":
+    def tiny(self) -> Workload:
         """Enough to see that a cell works."""
         widths = (self.widths[0], *(min(width, 64) for width in self.widths[1:]))
         return replace(self, widths=widths, nodes=min(self.nodes, 3), rounds=2, epochs=1, groups=None, batches=1)

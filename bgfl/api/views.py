@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Raw = TypeVar("Raw")
 
 
-class Page(Record, Generic[Item]):
+class Page[Item](Record):
     items: list[Item]
     total: int
     offset: int

@@ -46,7 +46,7 @@ class Connection(Record):
         return tuple(each.peer for each in self.swarm.values() if each.peer)
 
     @classmethod
-    def load(cls, path: Path) -> "Connection":
+    def load(cls, path: Path) -> Connection:
         try:
             connection = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
         except OSError as error:

@@ -218,7 +218,7 @@ class Task:
         """How many rounds are complete."""
         return self.counted // max(1, len(self.groups))
 
-    def unanswered(self, consortium: "Consortium") -> list[str]:
+    def unanswered(self, consortium: Consortium) -> list[str]:
         """The nodes that have neither joined nor said why not."""
         nodes = (address for address in consortium.members if consortium.has_role(address, Role.NODE))
         return [address for address in nodes if address not in self.claims and address not in self.declined]

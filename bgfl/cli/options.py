@@ -37,8 +37,8 @@ def dropped_columns(lists: Sequence[str] | None) -> list[str] | None:
 
 
 def task_settings(
-    base: "Path | TaskSettings | None", options: Mapping[str, object], assignments: Sequence[str] | None
-) -> "TaskSettings":
+    base: Path | TaskSettings | None, options: Mapping[str, object], assignments: Sequence[str] | None
+) -> TaskSettings:
     """A task file or defaults, changed by the options that were given, and then by `--set`."""
     from bgfl.protocol.settings import TaskSettings, parse_assignment, read_task_file
 
@@ -47,13 +47,13 @@ def task_settings(
     return settings.changed(given | dict(map(parse_assignment, assignments or ())), "the command line")
 
 
-def client_for(consortium: Path | None) -> "Client":
+def client_for(consortium: Path | None) -> Client:
     from bgfl.publisher.client import Client
 
     return Client(consortium)
 
 
-def client_with_key(consortium: Path | None, key: Path | None, ipfs: str | None = None) -> "Client":
+def client_with_key(consortium: Path | None, key: Path | None, ipfs: str | None = None) -> Client:
     """Asks for the key's password, where there is a key and it has one."""
     from bgfl.cli.unlocking import unlock
     from bgfl.publisher.client import Client

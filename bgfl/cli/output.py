@@ -37,7 +37,7 @@ def note(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def say_json(result: "BaseModel | Sequence[BaseModel]") -> None:
+def say_json(result: BaseModel | Sequence[BaseModel]) -> None:
     """In ASCII, so that other people's text cannot act on a terminal."""
     from pydantic_core import to_jsonable_python
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bgfl.protocol.identity import Identity
 
 
-def unlock(path: Path) -> "Identity":
+def unlock(path: Path) -> Identity:
     """A key that has no password, such as a testbed's, opens without one being asked for."""
     from bgfl.protocol.keystore import load_identity, needs_password
 
@@ -27,7 +27,7 @@ def password_for(path: Path, confirm: bool = False) -> str:
     if file := os.environ.get("BGFL_PASSWORD_FILE"):
         try:
             return Path(file).read_text(encoding="utf-8-sig").partition("\n")[0]
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             raise InputError(f"BGFL_PASSWORD_FILE is {file}, which cannot be read as text") from None
     if not sys.stdin.isatty():
         raise InputError(f"{path} needs a password: set BGFL_PASSWORD or BGFL_PASSWORD_FILE, or use a terminal")

@@ -28,6 +28,6 @@ def appealed_update(context: TaskContext, turn: Turn, seat: int) -> Update | Non
         check_stamp(context, turn, update.stamp, 0)
         fetch_update(context, update)
         context.store.pin([update.cid])
-    except (ProtocolError, UnavailableError):
+    except ProtocolError, UnavailableError:
         return None
     return update if update.seat == seat else None

@@ -37,7 +37,7 @@ class Sample:
     """The same, if every class were as common as any other."""
 
     @classmethod
-    def of(cls, validation: Rows, limit: int) -> "Sample":
+    def of(cls, validation: Rows, limit: int) -> Sample:
         """About `limit` rows, and one of each class at least. Rare classes get more than their part."""
         order = np.argsort(validation.y, kind="stable")
         if _are_classes(validation.y):

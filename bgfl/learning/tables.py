@@ -120,7 +120,7 @@ def _assemble(rows: Iterator[Row], place: str, data: DataSettings, known: list[s
     return frame
 
 
-def _columns(rows: Iterable[Row], layout: Layout, place: str) -> tuple["array[int]", dict[str, pa.ChunkedArray]]:
+def _columns(rows: Iterable[Row], layout: Layout, place: str) -> tuple[array[int], dict[str, pa.ChunkedArray]]:
     """Cells go into Arrow a batch at a time, since Python's strings take ten times the memory."""
     lines, width, header = array("q"), layout.width, layout.header
     batch: list[str] = []

@@ -99,7 +99,7 @@ class Member:
         stamp = Stamp(scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest, error=error)
         return Outgoing(SignedStamp.by(post.chain.identity, stamp), seal(payload, post.context.store.key))
 
-    def _train(self, base: Tensors, place: Place, result: "Future[Payload]") -> None:
+    def _train(self, base: Tensors, place: Place, result: Future[Payload]) -> None:
         try:
             payload = self._compressor.encode(base, self._trainer.train(base, place))
         except Exception:

@@ -65,7 +65,7 @@ def _is_reachable_as(host: str, connection: Connection) -> bool:
     """Loopback serves only where the whole consortium is on this machine."""
     try:
         address = ipaddress.ip_address(socket.getaddrinfo(host, None)[0][4][0])
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return False
     chain_is_local = urlsplit(connection.rpc).hostname in ("127.0.0.1", "localhost", "::1")
     return not address.is_unspecified and (chain_is_local or not address.is_loopback)

@@ -28,7 +28,7 @@ class Card(Record):
     signature: str = ""
 
     @classmethod
-    def of(cls, member: Identity, name: str, host: str | None = None, port: int = SWARM_PORT) -> "Card":
+    def of(cls, member: Identity, name: str, host: str | None = None, port: int = SWARM_PORT) -> Card:
         """`host` and `port` are where other sites reach this member's Kubo."""
         if host is not None and not _HOST.fullmatch(host):
             raise InputError(f"'{host}' is neither a host name nor an IPv4 address")
@@ -43,13 +43,13 @@ class Card(Record):
         return card.model_copy(update={"signature": member.sign("card", card.to_bytes())})
 
     @classmethod
-    def load(cls, path: Path) -> "Card":
+    def load(cls, path: Path) -> Card:
         try:
             card = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
             signer = signer_of("card", card.model_copy(update={"signature": ""}).to_bytes(), card.signature)
         except OSError as error:
             raise InputError(f"cannot read the card {path}: {error.strerror}") from None
-        except (ValueError, ProtocolError):
+        except ValueError, ProtocolError:
             raise InputError(f"{path} is not a card; its owner makes one with `bgfl keys card`") from None
         if signer != card.address:
             raise InputError(f"{path} has been changed since its owner signed it; ask for it again")

@@ -38,7 +38,7 @@ class TaskKey:
     secret: bytes = field(repr=False)
 
     @classmethod
-    def generate(cls) -> "TaskKey":
+    def generate(cls) -> TaskKey:
         return cls(os.urandom(32))
 
     @property
@@ -53,7 +53,7 @@ class Payload:
     digest: str
 
     @classmethod
-    def of(cls, codec: Codec, data: Data) -> "Payload":
+    def of(cls, codec: Codec, data: Data) -> Payload:
         return cls(codec, data, hashlib.sha256(data).hexdigest())
 
 
@@ -83,7 +83,7 @@ def unseal(envelope: Data, key: TaskKey | None) -> Payload:
         try:
             sealed, body = body, new_buffer(len(envelope) - OVERHEAD)
             _cipher(key, header).decrypt_into(_NONCE, sealed, None, body)
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             raise ProtocolError("the envelope was altered or cut short") from None
     payload = Payload.of(Codec(codec), body.toreadonly())
     if payload.digest != digest.hex():

@@ -1,9 +1,10 @@
 """One secret gives a participant its account, its signatures and the key that task keys are sealed to."""
 
 import hashlib
+import os
 from functools import lru_cache
 
-import coincurve
+from btclib_secp256k1 import keys, recovery
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes, hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -20,23 +21,20 @@ _SEALING = b"bgfl task key"
 
 class Identity:
     def __init__(self, secret: bytes | None = None) -> None:
-        self._signing = coincurve.PrivateKey(secret)
+        self.secret = os.urandom(32) if secret is None else secret.rjust(32, b"\0")
         derived = HKDF(hashes.SHA256(), 32, salt=None, info=b"bgfl encryption key").derive(self.secret)
         self._encryption = X25519PrivateKey.from_private_bytes(derived)
-        self.address = _address_of(self._signing.public_key)
+        self.address = _address_of(keys.pubkey_from_prvkey(self.secret, compressed=False))
         self.encryption_key = self._encryption.public_key().public_bytes_raw()
 
-    @property
-    def secret(self) -> bytes:
-        return self._signing.secret
-
-    def __reduce__(self) -> tuple[type["Identity"], tuple[bytes]]:
+    def __reduce__(self) -> tuple[type[Identity], tuple[bytes]]:
         """So that the testbed can hand one to a process that it starts."""
         return Identity, (self.secret,)
 
     def sign_hash(self, digest: bytes) -> bytes:
         """r, s and the recovery bit."""
-        return self._signing.sign_recoverable(digest, hasher=None)
+        signature, parity = recovery.sign(digest, self.secret, verify=False)
+        return signature + bytes([parity])
 
     def sign(self, kind: str, message: bytes) -> str:
         return self.sign_hash(_message_hash(kind, message)).hex()
@@ -44,7 +42,7 @@ class Identity:
     def open_key(self, sealed: bytes) -> TaskKey:
         try:
             return TaskKey(_SUITE.decrypt(sealed, self._encryption, info=_SEALING))
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             raise ProtocolError(f"the task's key was not sealed to {self.address}") from None
 
 
@@ -54,10 +52,15 @@ def seal_key(key: TaskKey, encryption_key: bytes) -> bytes:
 
 def signer_of(kind: str, message: bytes, signature: str) -> str:
     try:
-        digest = _message_hash(kind, message)
-        return _address_of(coincurve.PublicKey.from_signature_and_message(bytes.fromhex(signature), digest, None))
+        return signer_of_hash(_message_hash(kind, message), bytes.fromhex(signature))
     except ValueError:
         raise ProtocolError("the signature is malformed") from None
+
+
+def signer_of_hash(digest: bytes, signature: bytes) -> str:
+    """Raises ValueError unless `signature` is r, s and a recovery bit that name a key."""
+    (parity,) = signature[64:]
+    return _address_of(recovery.recover(digest, signature[:64], parity, compressed=False))
 
 
 @lru_cache(maxsize=16_384)
@@ -65,8 +68,8 @@ def checksummed(address: str | bytes) -> str:
     return to_checksum_address(address)
 
 
-def _address_of(public_key: coincurve.PublicKey) -> str:
-    return checksummed(keccak(public_key.format(compressed=False)[1:])[-20:])
+def _address_of(public_key: bytes) -> str:
+    return checksummed(keccak(public_key[1:])[-20:])
 
 
 def _message_hash(kind: str, message: bytes) -> bytes:

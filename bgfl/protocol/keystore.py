@@ -39,7 +39,7 @@ def load_identity(path: Path, password: str) -> Identity:
         return Identity(decode_keyfile_json(_read(path), password.encode()))
     except EthKeyfileValueError:
         raise InputError(f"the password does not open {path}") from None
-    except (EthKeyfileException, LookupError, TypeError, ValueError, MemoryError):
+    except EthKeyfileException, LookupError, TypeError, ValueError, MemoryError:
         raise InputError(f"the key file {path} is damaged; restore it from a copy") from None
 
 
@@ -52,7 +52,7 @@ def _read(path: Path) -> dict[str, Any]:
         store = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read the key file {path}: {error.strerror}") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         store = None
     if not isinstance(store, dict) or store.get("version") != 3:
         raise InputError(f"{path} is not a key file; `bgfl keys new` makes one")

@@ -60,7 +60,7 @@ class LedgerRecord(Record):
     def entries(self) -> list[Entry]:
         return [entry for step in self.steps for entry in step.entries]
 
-    def judgements(self, turn: Turn) -> "list[Judgement]":
+    def judgements(self, turn: Turn) -> list[Judgement]:
         """Each member's gravest verdict, with the mark and lag of its last update."""
         judged = {seat: Judgement(seat, ABSENT, 0, 0) for seat in sorted(turn.members)}
         for entry in self.entries:

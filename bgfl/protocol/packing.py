@@ -67,7 +67,7 @@ def _without_zeros(levels: Array) -> bytes:
     return stated.tobytes() + zeros_before.tobytes()
 
 
-def _unpack_parameter(reader: "_Reader", name: str, values: Array) -> None:
+def _unpack_parameter(reader: _Reader, name: str, values: Array) -> None:
     size, dtype = len(values), values.dtype
     peak, count = _HEADER.unpack(reader.take(name, _HEADER.size, "u1").tobytes())
     if not 0 <= peak <= float(np.finfo(dtype).max):

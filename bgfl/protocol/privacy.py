@@ -24,7 +24,7 @@ class Spending(Record):
     rate: float = Field(gt=0, le=1)
     batches: int = Field(ge=0)
 
-    def times(self, count: int) -> "Spending":
+    def times(self, count: int) -> Spending:
         return Spending(noise=self.noise, rate=self.rate, batches=count * self.batches)
 
 

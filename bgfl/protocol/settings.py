@@ -137,7 +137,7 @@ class TaskSettings(Record):
     def weighting(self) -> str:
         return self.step.weighting or ("double" if self.skip or not self.step.quorum else "average")
 
-    def changed(self, changes: Mapping[str, Any], source: str = "--set") -> "TaskSettings":
+    def changed(self, changes: Mapping[str, Any], source: str = "--set") -> TaskSettings:
         """A copy with some settings, named like `training.epochs`, replaced."""
         values = self.model_dump(exclude_unset=True)
         for name, value in changes.items():
@@ -150,7 +150,7 @@ class TaskSettings(Record):
             table[key] = value
         return TaskSettings.from_user(values, source)
 
-    def without_paths(self) -> "TaskSettings":
+    def without_paths(self) -> TaskSettings:
         """Where the publisher keeps its files is nobody else's business."""
         names = self.dotted_names()
         return self.changed({name: None for path in _PATH_SETTINGS if (name := ".".join(path)) in names})

@@ -115,7 +115,7 @@ class Client:
 
     def draft(
         self, task: TaskSettings | Path | str, validation: Path | str | None = None, note: Notes = _unsaid
-    ) -> "Draft":
+    ) -> Draft:
         """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user."""
         settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
         if not (validation := validation or settings.validation):
@@ -131,7 +131,7 @@ class Client:
             note(text)
         return draft
 
-    def open(self, draft: "Draft") -> int:
+    def open(self, draft: Draft) -> int:
         """Puts the task on the chain, for nodes to join. Unless `start` follows, it fails."""
         from bgfl.publisher.publishing import publish
 
@@ -205,7 +205,7 @@ class Client:
         specification = fetch_specification(self.kubo, task.specification)
         try:
             sealed = task.sealed_keys.get(identity.address) or bytes.fromhex(specification.keys[identity.address])
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise NoAccessError(
                 f"{identity.address} is not task {task.number}'s publisher, auditor or node, so it lacks the task's key"
             ) from None

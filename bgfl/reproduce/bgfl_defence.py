@@ -55,5 +55,5 @@ def _row(attack: str, runs: list[RunSummary], baseline: float | None) -> tuple[s
     honest = [min(node.credit for node in run.nodes if not node.attack) for run in runs]
     attackers = [max(run.credits[address] for address in run.attackers) for run in runs if run.attackers]
     gap = None if score is None or baseline is None else round(100 * (score - baseline), 2)
-    apart = sum(map(float.__lt__, attackers, honest)) if attackers else None
+    apart = sum(map(float.__lt__, attackers, honest, strict=False)) if attackers else None
     return attack, score, baseline, gap, max(attackers, default=None), min(honest), apart

@@ -38,7 +38,7 @@ class Line:
                 answer: Busy | Done = Busy()
                 while isinstance(answer, Busy):
                     answer, returned = self._connection.receive(Busy, Done)
-            except (UnavailableError, ProtocolError):
+            except UnavailableError, ProtocolError:
                 self.ended.set()
                 raise
         self._count(answer.neighbour_bytes)
@@ -102,6 +102,6 @@ class EdgeServer:
         line.ended.wait()
 
 
-def at_once(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def at_once[T, R](call: Callable[[T], R], items: Iterable[T]) -> list[R]:
     with ThreadPoolExecutor(MOST_DEVICES, "device") as pool:
         return list(pool.map(call, items))

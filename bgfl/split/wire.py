@@ -44,14 +44,14 @@ class Station:
         self._client, self._server = _context(ssl.PROTOCOL_TLS_CLIENT, key), _context(ssl.PROTOCOL_TLS_SERVER, key)
         self._server.num_tickets = 0
 
-    def connect(self, address: str, name: str, patience: float, count: Callable[[int], None] = nothing) -> "Connection":
+    def connect(self, address: str, name: str, patience: float, count: Callable[[int], None] = nothing) -> Connection:
         try:
             raw = socket.create_connection(host_and_port(address), min(patience, _HANDSHAKE_SECONDS))
         except OSError as error:
             raise UnavailableError(f"cannot reach {name} at {address}: {error.strerror or error}") from None
         return Connection(raw, self._client, name, self.pause, count).shake_hands(patience)
 
-    def accept(self, raw: socket.socket, patience: float, count: Callable[[int], None]) -> "Connection":
+    def accept(self, raw: socket.socket, patience: float, count: Callable[[int], None]) -> Connection:
         return Connection(raw, self._server, None, self.pause, count).shake_hands(patience)
 
 

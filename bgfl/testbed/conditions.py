@@ -42,7 +42,7 @@ class Conditions:
     period: float = 20
 
     @classmethod
-    def parse(cls, speed: float | None, slow: str | None, bandwidth: float | None, offline: str | None) -> "Conditions":
+    def parse(cls, speed: float | None, slow: str | None, bandwidth: float | None, offline: str | None) -> Conditions:
         if not all(map(math.isfinite, (speed or 0, bandwidth or 0))):
             raise InputError("--speed and --bandwidth take finite numbers")
         slowed = re.fullmatch(rf"(\d{{1,5}}):{_NUMBER}", slow or "0:1")

@@ -32,7 +32,7 @@ class Bytes(Record):
     channels: dict[Channel, int] = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, traffic: Counter[Channel]) -> "Bytes":
+    def of(cls, traffic: Counter[Channel]) -> Bytes:
         return cls(
             uplink=traffic["uplink"] + traffic["submission"],
             wide_area=traffic["uplink"] + traffic["downlink"] + traffic["replication"],

@@ -36,7 +36,7 @@ def _foundry(name: str) -> _Tool:
 
 _TOOLS = {
     "ipfs": _Tool("Kubo", "conda-forge", "kubo", "0.40.1", "bin/ipfs"),
-    "node": _Tool("Node.js", "conda-forge", "nodejs", "22.21.1", "bin/node"),
+    "node": _Tool("Node.js", "conda-forge", "nodejs", "26.10.0", "bin/node"),
     "anvil": _foundry("anvil"),
     "forge": _foundry("forge"),
     "solc": _Tool("the Solidity compiler", "npm", "solc", "0.8.39", "solc", script="solc.js"),

@@ -13,13 +13,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import coincurve
 import psutil
 import pytest
 import rlp
 import urllib3
 from eth_hash.auto import keccak
 
+from bgfl.protocol.identity import Identity
 from bgfl.testbed import tools
 
 ROOT = Path(__file__).parents[2]
@@ -55,12 +55,12 @@ class Rpc:
 
 class Account:
     def __init__(self, number):
-        self.key = coincurve.PrivateKey(keccak(b"test account %d" % number))
-        self.address = "0x" + keccak(self.key.public_key.format(False)[1:])[-20:].hex()
+        self.key = Identity(keccak(b"test account %d" % number))
+        self.address = self.key.address.lower()
 
     def sign(self, chain_id, nonce, to=None, data=b"", gas=200_000, gas_price=0):
         fields = [nonce, gas_price, gas, bytes.fromhex(to[2:]) if to else b"", 0, data]
-        signature = self.key.sign_recoverable(rlp.encode([*fields, chain_id, 0, 0]), hasher=keccak)
+        signature = self.key.sign_hash(keccak(rlp.encode([*fields, chain_id, 0, 0])))
         r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
         return "0x" + rlp.encode([*fields, signature[64] + 35 + 2 * chain_id, r, s]).hex()
 

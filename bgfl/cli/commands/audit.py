@@ -44,7 +44,7 @@ def audit(
         raise ProtocolError(f"the audit failed at {report.finding.where}: {report.finding.fault}")
 
 
-def _audit_live(client: "Client", number: int, trust: "CodeTrust", updates: bool) -> "AuditReport":
+def _audit_live(client: Client, number: int, trust: CodeTrust, updates: bool) -> AuditReport:
     """The files are opened first, so that this site's IPFS being down is not taken for the publisher's fault."""
     from bgfl.audit.auditing import audit
     from bgfl.publisher.finding import NoAccessError
@@ -58,7 +58,7 @@ def _audit_live(client: "Client", number: int, trust: "CodeTrust", updates: bool
     return audit(client.connection, number, lambda task: store, trust, updates=updates)
 
 
-def _show(report: "AuditReport") -> None:
+def _show(report: AuditReport) -> None:
     say(f"Task {report.task} {'passes' if report.passed else 'FAILS'} the audit. Checked:")
     for kind, count in report.checked.items():
         say(f"{count:>8,} {kind}")

@@ -183,7 +183,7 @@ def ipfs(
         supervisor.keep_alive()
 
 
-def _chain(file: Path, key: Path) -> "Chain":
+def _chain(file: Path, key: Path) -> Chain:
     from bgfl.chain.client import Chain
     from bgfl.chain.connection import Connection
 

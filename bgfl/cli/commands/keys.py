@@ -68,7 +68,7 @@ def address(path: Annotated[Path, Argument(metavar="FILE", help="A key file, or 
     say((Card.load(path) if path.name.endswith(".card.json") else unlock(path)).address)
 
 
-def _write(made: "Card", key: Path) -> None:
+def _write(made: Card, key: Path) -> None:
     path = key.with_name(f"{key.name.removesuffix('.json')}.card.json")
     made.save(path)
     note(f"Wrote {path}. Send it to the consortium's administrator.")

@@ -91,7 +91,7 @@ def leave(task: TaskNumber, consortium: ConsortiumFile = None, key: KeyFile = No
     _report(client, task, client.identity.address, as_json)
 
 
-def _report(client: "Client", task: int, address: str, as_json: bool) -> None:
+def _report(client: Client, task: int, address: str, as_json: bool) -> None:
     node = next(each for each in client.credits(task) if each.address == address)
     if as_json:
         say_json(node)

@@ -111,7 +111,7 @@ def prune(
     say_json(old) if as_json else say(f"This site no longer keeps {counted(len(old.updates), 'old update')}.")
 
 
-def _see_through(client: "Client", number: int, wait: bool) -> "TaskStatus":
+def _see_through(client: Client, number: int, wait: bool) -> TaskStatus:
     from bgfl.cli.progress import LiveProgress
 
     try:

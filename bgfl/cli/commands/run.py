@@ -129,7 +129,7 @@ def _begin(*modules: str) -> float:
     return began
 
 
-def _carry_out(scenario: "Scenario", out: Path | str, as_json: bool) -> None:
+def _carry_out(scenario: Scenario, out: Path | str, as_json: bool) -> None:
     """`out` is a folder, or the stem of a new one's name."""
     from bgfl.cli.progress import LiveProgress
     from bgfl.cli.run_summary import show_summary

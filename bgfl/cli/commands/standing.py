@@ -143,7 +143,7 @@ def part(
         run_part(name, plan, folder.absolute(), held, (user_chain_port, user_ipfs_port), ipfs_host)
 
 
-def _plan(sites: int | None, nodes_per_site: int | None, /, **rest: object) -> "Plan":
+def _plan(sites: int | None, nodes_per_site: int | None, /, **rest: object) -> Plan:
     from bgfl.testbed.standing.plan import Plan
 
     given = {"sites": sites, "nodes_per_site": nodes_per_site}
@@ -152,7 +152,7 @@ def _plan(sites: int | None, nodes_per_site: int | None, /, **rest: object) -> "
 
 def _settings(
     data: Path | None, target: str | None, drop: list[str] | None, dataset: str | None, assignments: list[str] | None
-) -> "TaskSettings | None":
+) -> TaskSettings | None:
     if data is None:
         if target or drop or dataset or assignments:
             raise InputError("--target, --drop, --dataset and --set describe a file, which --data must name")
@@ -164,7 +164,7 @@ def _settings(
     )
 
 
-def _add(plan: "Plan", root: Path, kit: Path, data: Path, settings: "TaskSettings", partition: str) -> bool:
+def _add(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSettings, partition: str) -> bool:
     from bgfl.testbed.standing.datasets import add_dataset
 
     division = add_dataset(plan, root, kit, data, settings, partition)
@@ -174,7 +174,7 @@ def _add(plan: "Plan", root: Path, kit: Path, data: Path, settings: "TaskSetting
     return division is not None
 
 
-def _say_what_next(home: "Home", plan: "Plan", dataset: str) -> None:
+def _say_what_next(home: Home, plan: Plan, dataset: str) -> None:
     from bgfl.protocol.places import CONNECTION
     from bgfl.testbed.standing.plan import PUBLISHER
 

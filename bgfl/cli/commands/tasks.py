@@ -77,7 +77,7 @@ def models(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson 
     return say_table(("Version", "Group", "Score", "", "CID", "Digest"), rows)
 
 
-def _show_status(task: "TaskStatus") -> None:
+def _show_status(task: TaskStatus) -> None:
     say(f"Task {task.task}, {one_line(task.name)}: {task.state}{f', because {task.reason}' if task.reason else ''}")
     if task.description:
         say(f"About     {one_line(task.description)}")
@@ -105,7 +105,7 @@ def _show_status(task: "TaskStatus") -> None:
         say_table(("Not taking part", "Why"), ((node.name, node.reason) for node in task.left_out))
 
 
-def _show_credits(found: Sequence["Credit"]) -> None:
+def _show_credits(found: Sequence[Credit]) -> None:
     if not found:
         return say("No node has been seated in this task.")
     rows = (
@@ -123,7 +123,7 @@ def _show_credits(found: Sequence["Credit"]) -> None:
     return say_table(("Group", "Node", "Address", "Rows", "Credit", *map(str.title, _VERDICTS), ""), rows)
 
 
-def _show_nodes(found: Sequence["NodeView"]) -> None:
+def _show_nodes(found: Sequence[NodeView]) -> None:
     rows = ((n.name, n.address, f"{n.reputation:.3f}", len(n.tasks), "revoked" * n.revoked) for n in found)
     say_table(("Node", "Address", "Reputation", "Tasks", ""), rows)
 
@@ -132,7 +132,7 @@ def _score(score: float | None) -> str:
     return "" if score is None else f"{score:#.4g}" if abs(score) < 1000 else f"{score:,.0f}"
 
 
-def _what(wait: "Wait") -> str:
+def _what(wait: Wait) -> str:
     return {
         "join": "an answer",
         "grouping": "groups to be formed",
@@ -142,7 +142,7 @@ def _what(wait: "Wait") -> str:
     }[wait.what]
 
 
-def _names(nodes: Sequence["Who"]) -> str:
+def _names(nodes: Sequence[Who]) -> str:
     more = len(nodes) - _NAMES_SHOWN
     return ", ".join(node.name for node in nodes[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 

@@ -97,7 +97,7 @@ class Anvil:
             raise RpcError(answer["error"]["code"], answer["error"]["message"])
         return answer["result"]
 
-    def packed_state(self) -> Generator[bytes, None, None]:
+    def packed_state(self) -> Generator[bytes]:
         """In parts, since it holds the whole history. Close the iterator before the next call."""
         self._ask("anvil_dumpState", "[]")
         part = self._read(len(_HEX_RESULT))

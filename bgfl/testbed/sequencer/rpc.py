@@ -49,7 +49,7 @@ def _answer(ledger: Ledger, body: bytes) -> bytes:
     """The response to one request or a batch."""
     try:
         request = json.loads(body)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return _response(None, _error(errors.PARSE_ERROR, "the request is not JSON"))
     if not isinstance(request, list):
         return _answer_one(ledger, request)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import coincurve
 import rlp
+from btclib_secp256k1 import recovery
 from eth_hash.auto import keccak
 
 from bgfl.testbed.sequencer.errors import INVALID_PARAMS, LIMIT_EXCEEDED, TRANSACTION_REJECTED, RpcError
@@ -37,11 +37,11 @@ def parse(text: object, chain_id: int) -> Transaction:
             fields += [chain_id, 0, 0]
         if signed_for != chain_id:
             raise RpcError(TRANSACTION_REJECTED, f"the transaction is not signed for chain {chain_id} (EIP-155)")
-        signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + bytes([parity])
-        key = coincurve.PublicKey.from_signature_and_message(signature, kind + rlp.encode(fields), hasher=keccak)
+        signature = r.rjust(32, b"\0") + s.rjust(32, b"\0")
+        key = recovery.recover(keccak(kind + rlp.encode(fields)), signature, parity, compressed=False)
     except (ValueError, TypeError, IndexError, AttributeError, RecursionError, rlp.RLPException) as error:
         raise RpcError(INVALID_PARAMS, "this is not a signed legacy, EIP-2930 or EIP-1559 transaction") from error
-    return Transaction("0x" + raw.hex(), "0x" + keccak(raw).hex(), _address(key.format(compressed=False)[1:]), nonce)
+    return Transaction("0x" + raw.hex(), "0x" + keccak(raw).hex(), _address(key[1:]), nonce)
 
 
 def first_contract(creator: str) -> str:

@@ -20,7 +20,7 @@ class Secrets:
     folder: Path
 
     @classmethod
-    def of(cls, part_folder: Path) -> "Secrets":
+    def of(cls, part_folder: Path) -> Secrets:
         return cls(part_folder / "secrets")
 
     def identity(self, part: str, node: str = "") -> Identity:

@@ -63,7 +63,7 @@ class Plan(Record):
     def url(self, part: str, service: str) -> str:
         return f"http://{self.host(part)}:{self.port(part, service)}"
 
-    def on_free_ports(self, api: int | None) -> "Plan":
+    def on_free_ports(self, api: int | None) -> Plan:
         """For one machine. Ports stay what they were if they can, so that a client outlasts a restart."""
         services = [f"{CHAIN} rpc", *(f"{part} {each}" for part in self.parts[1:] for each in ("swarm", "ipfs"))]
         services += [f"{site} {node}" for site in self.site_names for node in self.nodes_at(site)]
