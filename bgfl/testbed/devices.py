@@ -7,13 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Self
 
 from bgfl.learning.sources import Source
 from bgfl.node.site import Dataset
-from bgfl.protocol.errors import BgflError, InputError
+from bgfl.protocol.errors import InputError
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.split_settings import MOVES_LABELS
 from bgfl.protocol.trust import CodeTrust
@@ -22,7 +21,7 @@ from bgfl.split.config import MOST_DEVICES, DeviceConfig, EdgeConfig
 from bgfl.split.device import Device
 from bgfl.split.wire import nothing
 from bgfl.testbed.consortium import NodePlan
-from bgfl.testbed.forking import fork, settle_in
+from bgfl.testbed.forking import Fork
 from bgfl.testbed.partition import partition
 
 _SLICE_SECONDS = 0.005
@@ -55,27 +54,19 @@ class DeviceProcess:
     config: DeviceConfig
     log: Path
     slowdown: float = 1
-    process: BaseProcess | None = None
+    process: Fork | None = None
 
     def start(self) -> None:
         self.stop()
-        self.process = fork(self.name, _serve, replace(self))
+        self.process = Fork(self.name, replace(self)._serve, self.log)
 
     def stop(self) -> None:
         if self.process is not None:
-            self.process.kill()
-            self.process.join()
-            self.process.close()
+            self.process.stop()
             self.process = None
 
-
-def _serve(device: DeviceProcess) -> None:
-    settle_in(device.log, threads=1)
-    try:
-        Device(device.config, Throttle(device.slowdown) if device.slowdown > 1 else nothing).run()
-    except BgflError as error:
-        logging.error("%s", error)
-        raise SystemExit(error.exit_code) from None
+    def _serve(self) -> None:
+        Device(self.config, Throttle(self.slowdown) if self.slowdown > 1 else nothing).run()
 
 
 @dataclass(frozen=True)

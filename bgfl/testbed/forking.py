@@ -2,76 +2,139 @@
 
 import importlib
 import logging
-import multiprocessing
-import multiprocessing.forkserver
 import os
+import pickle
 import signal
-from collections.abc import Callable, Sequence
-from itertools import pairwise
-from multiprocessing.process import BaseProcess
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 
-from bgfl.testbed.processes import die_with_parent
+import psutil
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_PRELOAD = "bgfl.testbed.preload"
-_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+from bgfl.protocol.errors import BgflError, UnavailableError
+from bgfl.testbed import fork_server
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+class _ForkServer:
+    """The server ends when this process does, and with it the control socket."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._control: socket.socket | None = None
+        self._program: subprocess.Popen[bytes] | None = None
+
+    def start_as_program(self) -> None:
+        with self._lock:
+            if self._control is None:
+                self._control, theirs = socket.socketpair()
+                with theirs:
+                    self._program = subprocess.Popen(
+                        [sys.executable, "-P", "-m", fork_server.__name__, str(theirs.fileno())],
+                        stdin=subprocess.DEVNULL,
+                        pass_fds=[theirs.fileno()],
+                        env=os.environ | _ONE_THREAD,
+                    )
+
+    def start_as_twin(self) -> None:
+        self._control, theirs = socket.socketpair()
+        sys.stdout.flush()
+        with theirs:
+            if os.fork() == 0:
+                os.closerange(3, theirs.fileno())
+                os.closerange(theirs.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+                fork_server.end_with(partial(fork_server.serve, theirs))
+
+    def hand_over(self, descriptor: int) -> None:
+        """One that has died is started again."""
+        with self._lock:
+            if self._control is not None:
+                with suppress(ConnectionError):
+                    socket.send_fds(self._control, [b"f"], [descriptor])
+                    return
+                self._control.close()
+                self._control = None
+            self.start_as_program()
+            self.hand_over(descriptor)
+
+
+_server = _ForkServer()
 
 
 def warm_up() -> None:
-    """Starts the fork server as a new program, and returns at once."""
-    _CONTEXT.set_forkserver_preload([_PRELOAD])
-    with patch.dict(os.environ, _ENVIRONMENT):
-        multiprocessing.forkserver.ensure_running()
+    """Starts the fork server as a new program, unless there is one, and returns at once."""
+    _server.start_as_program()
 
 
 def warm_up_as_twin(*modules: str) -> None:
-    """Makes the fork server a fork of this process, so that the two share their 200 MiB of imports.
+    """Makes the fork server a fork of this process, so that the two share their imports.
 
     Call it before any thread is started, and before any data or key is read: every node will hold what this holds.
     """
-    with patch.dict(os.environ, _ENVIRONMENT):
-        import torch
-
-        for module in (*modules, _PRELOAD):
-            importlib.import_module(module)
-    with patch("multiprocessing.util.spawnv_passfds", _run_in_a_fork):
-        warm_up()
-    torch.set_num_threads(os.cpu_count() or 1)
-
-
-def _run_in_a_fork(_python: str, arguments: Sequence[str], descriptors: Sequence[int]) -> int:
-    """What `python -c CODE` would do, with only these files open."""
-    if pid := os.fork():
-        return pid
-    try:
-        for below, above in pairwise(sorted({0, 1, 2, *descriptors, os.sysconf("SC_OPEN_MAX")})):
-            os.closerange(below + 1, above)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        exec(arguments[-1], {})
-    finally:
-        os._exit(0)
-
-
-def fork(name: str, target: Callable[..., None], *arguments: Any) -> BaseProcess:
-    """The fork holds none of this process's data but `arguments`. `target` must call `settle_in` first."""
-    warm_up()
-    process = _CONTEXT.Process(target=target, args=arguments, name=name)
-    process.start()
-    return process
-
-
-def settle_in(log: Path, threads: int) -> None:
-    """The first call of a fork that writes to `log`, and that only its parent stops."""
+    unset = {name: value for name, value in _ONE_THREAD.items() if name not in os.environ}
+    os.environ.update(unset)
     import torch
 
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for module in (*modules, fork_server.PRELOAD):
+        importlib.import_module(module)
+    _server.start_as_twin()
+    for name in unset:
+        del os.environ[name]
+    torch.set_num_threads(os.process_cpu_count() or 1)
+
+
+class Fork:
+    """Runs `job` in a process that holds no other data of this one's, writes to `log`, and never outlives this one."""
+
+    def __init__(self, name: str, job: Callable[[], None], log: Path, threads: int = 1) -> None:
+        call = pickle.dumps(partial(_settle_in, name, job, log, threads))
+        self._line, theirs = Pipe()
+        with theirs:
+            _server.hand_over(theirs.fileno())
+        try:
+            self.pid: int = self._line.recv()
+            self._process = psutil.Process(self.pid)
+            self._line.send((sys.path, Path.cwd(), call))
+        except EOFError, ConnectionError, psutil.NoSuchProcess:
+            raise UnavailableError(f"{name} could not start: the fork server failed, and has said why above") from None
+
+    @property
+    def running(self) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    def kill(self) -> None:
+        """Does not wait."""
+        with suppress(psutil.NoSuchProcess):
+            self._process.send_signal(signal.SIGKILL)
+
+    def stop(self) -> None:
+        self.kill()
+        while self.running:
+            with suppress(psutil.TimeoutExpired):
+                self._process.wait(0.1)
+        self._line.close()
+
+
+def _settle_in(name: str, job: Callable[[], None], log: Path, threads: int) -> None:
+    import torch
+
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(processName)s: %(message)s", force=True)
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {name}: %(message)s", force=True)
     torch.set_num_threads(threads)
+    try:
+        job()
+    except BgflError as error:
+        logging.error("%s", error)
+        raise SystemExit(error.exit_code) from None

@@ -12,6 +12,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -154,21 +155,16 @@ class Service(ABC):
         self.stop()
 
 
-def die_with_parent() -> None:
-    """Call first in a `multiprocessing` child: it then ends as soon as the process that called `start()` does."""
-    import multiprocessing
-
-    parent = multiprocessing.parent_process()
-    if parent is None:
-        raise RuntimeError("die_with_parent() is for processes that multiprocessing started")
+def die_with_peer(line: Connection) -> None:
+    """Ends this process as soon as the other end of `line`, over which nothing more is sent, is closed."""
     if sys.platform == "linux":
-        # The kernel itself sends SIGKILL when the parent's pipe closes, which also ends a paused process.
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, fcntl.fcntl(parent.sentinel, fcntl.F_GETFL) | os.O_ASYNC)
+        # The kernel itself then sends SIGKILL, which also ends a paused process.
+        fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(line, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(line, fcntl.F_SETFL, fcntl.fcntl(line, fcntl.F_GETFL) | os.O_ASYNC)
 
     def watch() -> None:
-        parent.join()
+        line.poll(None)
         os._exit(1)
 
     threading.Thread(target=watch, name="parent-watch", daemon=True).start()

@@ -21,27 +21,6 @@ with LocalChain(pathlib.Path("chain"), "{ADMIN.address}"), Kubo(pathlib.Path("ip
     print(flush=True)
     input()
 """
-WORKERS = """
-import multiprocessing, os, signal, sys
-from bgfl.testbed.processes import die_with_parent
-
-def work(ready):
-    die_with_parent()
-    ready.send(None)
-    signal.pause()
-
-if __name__ == "__main__":
-    context = multiprocessing.get_context(sys.argv[1])
-    for _ in range(2):
-        hear, ready = context.Pipe()
-        worker = context.Process(target=work, args=[ready])
-        worker.start()
-        hear.recv()
-    if sys.platform == "linux":
-        os.kill(worker.pid, signal.SIGSTOP)
-    print(flush=True)
-    input()
-"""
 FORK = """
 import os, pathlib
 from bgfl.testbed.processes import Child
@@ -80,13 +59,6 @@ def test_no_service_outlives_its_parent_even_when_paused(tmp_path, ending):
         assert {"anvil", "ipfs"} <= {process.name() for process in started}
         parent.send_signal(ending)
         assert_all_end(started, timeout=30)
-
-
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
-def test_no_worker_outlives_a_killed_parent(tmp_path, method):
-    with parent_running(WORKERS, tmp_path, method) as (parent, started):
-        parent.kill()
-        assert_all_end(started)
 
 
 def test_a_fork_does_not_keep_its_parents_children_alive(tmp_path):
