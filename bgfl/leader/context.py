@@ -20,6 +20,7 @@ class TaskContext:
     """Runs the task's own code, if it has any, so build one only once that code is approved."""
 
     def __init__(self, task: Task, scope: Scope, store: TaskStore) -> None:
+        store.specification.check_rule()
         self.task, self.scope, self.specification, self.store = task, scope, store.specification, store
         self.settings, self.manifest = store.specification.settings, store.specification.manifest
         self._evaluating = threading.RLock()

@@ -16,7 +16,7 @@ from bgfl.learning.sources import read_source
 from bgfl.node.site import Dataset, Site
 from bgfl.protocol.errors import BgflError, DataError, InputError
 from bgfl.protocol.grouping import Claim
-from bgfl.protocol.task import Specification
+from bgfl.protocol.task import Specification, UnknownRuleError
 from bgfl.protocol.trust import UnapprovedCodeError
 
 _INT32 = 2**31 - 1
@@ -39,10 +39,11 @@ def offered_dataset(site: Site, task: Task) -> Dataset:
     return dataset
 
 
-def check_code(site: Site, task: Task, specification: Specification) -> None:
+def check_can_follow(site: Site, task: Task, specification: Specification) -> None:
     try:
+        specification.check_rule()
         site.trust.check(specification, task.publisher)
-    except UnapprovedCodeError as error:
+    except (UnknownRuleError, UnapprovedCodeError) as error:
         raise CannotJoinError(str(error)) from None
 
 

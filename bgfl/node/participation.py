@@ -17,7 +17,7 @@ from bgfl.learning.rows import Rows
 from bgfl.node.conduct import Conduct
 from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
-from bgfl.node.joining import CannotJoinError, check_code, load_rows, make_claim, offered_dataset
+from bgfl.node.joining import CannotJoinError, check_can_follow, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.mobility import settle
@@ -96,7 +96,7 @@ class Participation:
             specification = fetch_specification(self._kubo, task.specification)
         except ProtocolError as error:
             raise CannotJoinError("it cannot read the task's specification", error) from None
-        check_code(self._site, task, specification)
+        check_can_follow(self._site, task, specification)
         check_terms(self._site, task, specification)
         rows = load_rows(path, specification) if path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:

@@ -1,8 +1,9 @@
 """What members and leaders say to each other. Each message is signed for one chain, contract and task."""
 
-from typing import Annotated, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic_core import from_json, to_json
 
 from bgfl.protocol.base import Record
 from bgfl.protocol.envelope import Codec
@@ -23,6 +24,8 @@ class Scope(Record):
 
 
 class Message(Record):
+    SIGNED_AS: ClassVar[str]
+    """Part of every signature that was ever stored, so it never changes."""
     scope: Scope
     seat: Count
 
@@ -43,6 +46,7 @@ class Place(Record):
 class Work(Message):
     """A leader's call to train from the weights with this digest."""
 
+    SIGNED_AS = "Work"
     place: Place
     digest: Digest
 
@@ -50,6 +54,7 @@ class Work(Message):
 class Stamp(Message):
     """A member's claim to the encoded update with this digest."""
 
+    SIGNED_AS = "Stamp"
     place: Place
     codec: Codec
     digest: Digest
@@ -60,28 +65,40 @@ class Stamp(Message):
 class Ticket(Message):
     """Admits one request. The leader chooses `nonce` when it starts, and `counter` only grows, so none replays."""
 
+    SIGNED_AS = "Ticket"
     action: Literal["ping", "work", "update"]
     nonce: str
     counter: int
     size: int = Field(ge=0)
 
 
-M = TypeVar("M", bound=Message)
+class Signed[M: Message](Record):
+    """It travels as the text that was signed, so a signature holds whatever becomes of the message's class."""
 
-
-class Signed(Record, Generic[M]):
-    message: M
+    text: str
     signature: str = Field(max_length=130)
+    message: M = Field(exclude=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_text(cls, fields: Any) -> Any:
+        match fields:
+            case {"text": str(text) | bytes(text)}:
+                return fields | {"message": from_json(text)}
+            case {"message": dict(stored)}:  # format 1 stored the text as an object
+                return fields | {"text": to_json(stored).decode()}
+        return fields
 
     @classmethod
     def by(cls, identity: Identity, message: M) -> Self:
-        return cls(message=message, signature=identity.sign(type(message).__name__, message.to_bytes()))
+        text = message.model_dump_json()
+        return cls(text=text, signature=identity.sign(message.SIGNED_AS, text.encode()), message=message)
 
     def check(self, scope: Scope, account: str) -> None:
-        kind = type(self.message).__name__
+        kind = self.message.SIGNED_AS
         if self.message.scope != scope:
             raise ProtocolError(f"the {kind.lower()} of seat {self.message.seat} is for another task")
-        if signer_of(kind, self.message.to_bytes(), self.signature) != account:
+        if signer_of(kind, self.text.encode(), self.signature) != account:
             raise ProtocolError(f"the {kind.lower()} of seat {self.message.seat} is not signed by {account}")
 
 

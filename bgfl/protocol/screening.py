@@ -12,6 +12,8 @@ from typing import NamedTuple
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.verdicts import Ruling, Verdict
 
+RULE = "validation-1"
+"""Whatever changes a reading or a ruling makes a new rule, with a new name. Old tasks are audited by their own."""
 CHANCE = 1000
 """The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
 MOST_HEARINGS = 8

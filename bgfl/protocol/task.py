@@ -6,8 +6,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from bgfl.protocol import screening
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
+from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
 from bgfl.protocol.schema import Blueprint, Schema
@@ -16,6 +18,10 @@ from bgfl.protocol.tensors import Manifest
 
 MAX_SCORE = 2**55 - 1
 """As a target, it is never reached."""
+
+
+class UnknownRuleError(InputError):
+    pass
 
 
 class Label(Record):
@@ -53,6 +59,12 @@ class Specification(Record):
     code: str | None
     keys: dict[str, str]
     """The task's key, sealed to the publisher and to each auditor, by address."""
+    screening_rule: str = Field("validation-1", max_length=64)
+    """Sites that screened by different rules would punish each other. Format 1 had one rule, and did not name it."""
+
+    def check_rule(self) -> None:
+        if self.screening_rule != screening.RULE:
+            raise UnknownRuleError(f"this release lacks the task's screening rule, {self.screening_rule!r}; upgrade")
 
     @property
     def blueprint(self) -> Blueprint:

@@ -3,7 +3,7 @@
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Model, Role
 from bgfl.ipfs.kubo import KuboClient
-from bgfl.protocol import codecs
+from bgfl.protocol import codecs, screening
 from bgfl.protocol.envelope import Codec, Payload, TaskKey, seal
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.identity import checksummed, seal_key
@@ -22,6 +22,7 @@ def publish(chain: Chain, kubo: KuboClient, draft: Draft) -> tuple[int, TaskKey]
         frozen=kubo.add(seal(codecs.encode_exactly(start.frozen), key)) if start.frozen else None,
         code=None if start.code is None else start.code.decode(),
         keys=keys,
+        screening_rule=screening.RULE,
     )
     initial = codecs.encode_exactly(start.weights)
     number = chain.publish(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bgfl.protocol.envelope import Codec
+from bgfl.protocol.identity import Identity
 from bgfl.protocol.judging import discounted, judge
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import Place, Scope, SignedStamp, Stamp
@@ -32,7 +33,7 @@ def update(seat, value, lag):
     place = Place(group=1, turn=2, step=0, base=BASE - lag)
     scope = Scope(chain=1, contract="0x0", task=1)
     stamp = Stamp(scope=scope, seat=seat, place=place, codec=Codec.TENSORS, digest=digest(value))
-    return Update(stamp=SignedStamp(message=stamp, signature=""), cid="bafybei" + "a" * 52)
+    return Update(stamp=SignedStamp.by(Identity(), stamp), cid="bafybei" + "a" * 52)
 
 
 def judged(values, *, authors=None, lag=0, **settings):

@@ -192,3 +192,10 @@ def test_dbscan_groups_take_several_steps_with_idle_leaders_and_light_verificati
         assert len(steps) == 2
         assert all(entry.update.seat != submission.turn.leader for step in steps for entry in step.entries)
     assert trial.audit().passed
+
+
+def test_a_node_declines_a_screening_rule_that_it_lacks(trial, monkeypatch):
+    monkeypatch.setattr("bgfl.protocol.screening.RULE", "from-a-later-release")
+    task = trial.launch(2)
+    assert task.is_over and len(task.declined) == 2
+    assert all("lacks the task's screening rule, 'from-a-later-release'" in why for why in task.declined.values())
