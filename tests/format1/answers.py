@@ -5,10 +5,20 @@ import json
 from pathlib import Path
 
 import pandas as pd
+from typer.testing import CliRunner
+
+from bgfl.cli.main import app
 
 STORED = Path(__file__).with_name("stored")
 ANSWERS = json.loads((STORED / "answers.json").read_text())
 NEW_ROWS = STORED / "new.csv"
+
+
+def said(*arguments):
+    """What the command prints. These tests use only names from the manual, so that no move of code touches them."""
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    assert result.stdout, result.exception
+    return result.stdout
 
 
 def assert_includes(now, then):
@@ -22,5 +32,6 @@ def assert_includes(now, then):
         assert now == then
 
 
-def assert_same_predictions(now, then):
+def assert_predicts(folder, then, *options):
+    now = said("predict", folder, NEW_ROWS, *options)
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(now)), pd.read_csv(io.StringIO(then)), atol=1e-4)

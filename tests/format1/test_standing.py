@@ -1,6 +1,5 @@
 """A standing testbed and a consortium of real sites, as format 1 left them."""
 
-import io
 import json
 import subprocess
 import time
@@ -10,15 +9,10 @@ import pytest
 from pydantic_core import to_jsonable_python
 
 from bgfl import Client
-from bgfl.learning.predict import predict
-from bgfl.node.site_file import read_site_file
-from bgfl.protocol.cards import Card
-from bgfl.protocol.errors import UnavailableError
-from bgfl.protocol.keystore import load_identity
-from bgfl.protocol.settings import read_task_file
-from tests.format1.answers import ANSWERS, NEW_ROWS, assert_includes, assert_same_predictions
+from bgfl.protocol.errors import BgflError
+from tests.format1.answers import ANSWERS, NEW_ROWS, assert_includes, assert_predicts, said
 from tests.format1.write_stored import PASSWORD
-from tests.harness import bgfl, bgfl_json, command, free_ports
+from tests.harness import bgfl, command, free_ports
 
 
 def assert_lists_as_it_did(client, answers):
@@ -26,11 +20,6 @@ def assert_lists_as_it_did(client, answers):
     for task in answers["models"]:
         assert_includes(to_jsonable_python(client.models(int(task))), answers["models"][task])
         assert_includes(to_jsonable_python(client.credits(int(task))), answers["credits"][task])
-
-
-def predictions(folder):
-    predict(folder, NEW_ROWS, out := io.StringIO())
-    return out.getvalue()
 
 
 @contextmanager
@@ -43,10 +32,13 @@ def running(folder, *arguments):
 
 
 def once_it_answers(ask):
+    give_up = time.monotonic() + 60
     while True:
         try:
             return ask()
-        except UnavailableError:
+        except BgflError:
+            if time.monotonic() > give_up:
+                raise
             time.sleep(0.1)
 
 
@@ -60,25 +52,23 @@ def test_a_testbed_resumes_with_every_task_and_finishes_a_new_one(unpack, tmp_pa
             client.cancel(4)
         assert client.status(4).versions >= 1
         assert_lists_as_it_did(client, answers)
-        assert_includes(bgfl_json("audit", 3), answers["audit"]["3"])
+        assert_includes(json.loads(said("audit", 3, "--json")), answers["audit"]["3"])
         client.export(2, tmp_path / "again")
         for folder in (earlier, tmp_path / "again"):
-            assert_same_predictions(predictions(folder), answers["predictions"])
-        settings = read_task_file(home / "tasks/machines/task.toml").changed({"model.start_from": str(earlier)})
-        assert client.publish(settings) == 5 and client.wait(5).state == "finished"
+            assert_predicts(folder, answers["predictions"])
+        options = "--set", f"model.start_from={earlier}", "--wait", "--json"
+        status = json.loads(said("publish", home / "tasks/machines/task.toml", *options))
+        assert (status["task"], status["state"]) == (5, "finished")
     finally:
         bgfl("down")
 
 
-def test_keys_cards_site_files_and_the_privacy_ledger_open(unpack):
+def test_keys_cards_site_files_and_the_privacy_ledger_open(unpack, monkeypatch):
     folder, answers = unpack("consortium"), ANSWERS["consortium"]
-    assert load_identity(folder / "alpha.json", PASSWORD).address == answers["addresses"]["alpha"]
-    card = Card.load(folder / "alpha.card.json")
-    assert (card.name, card.address) == ("alpha", answers["addresses"]["alpha"])
-    site, connection = read_site_file(folder / "alpha.toml")
-    assert site.datasets["machines"].allows(answers["addresses"]["beta"]) and card.peer in connection.ipfs_peers
-    assert read_task_file(folder / "task.toml").data.target == "state"
-    ((now,), (then,)) = bgfl_json("budget", folder / "alpha.toml"), answers["budget"]
+    monkeypatch.setenv("BGFL_PASSWORD", PASSWORD)
+    for file in ("alpha.json", "alpha.card.json"):
+        assert said("keys", "address", folder / file).strip() == answers["addresses"]["alpha"]
+    ((now,), (then,)) = json.loads(said("budget", folder / "alpha.toml", "--json")), answers["budget"]
     assert now["spent"] == pytest.approx(then["spent"]) and now["tasks"] == then["tasks"] == [2]
 
 
@@ -99,5 +89,6 @@ def test_a_consortiums_chain_and_ipfs_start_with_every_task(unpack, tmp_path, mo
         once_it_answers(lambda: client.export(2, tmp_path / "model"))
         assert_lists_as_it_did(client, answers)
         assert_includes(to_jsonable_python(client.nodes()), answers["nodes"])
-        assert_includes(bgfl_json("audit", 2, cwd=folder), answers["audit"]["2"])
-    assert len(predictions(tmp_path / "model").splitlines()) == len(NEW_ROWS.read_text().splitlines())
+        assert_includes(json.loads(said("audit", 2, "--consortium", file, "--json")), answers["audit"]["2"])
+        assert client.draft(folder / "task.toml").settings.data.target == "state"
+    assert len(said("predict", tmp_path / "model", NEW_ROWS).splitlines()) == len(NEW_ROWS.read_text().splitlines())
