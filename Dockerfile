@@ -14,8 +14,8 @@ RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))
 FROM base AS tools
 RUN pip install filelock platformdirs py-rattler
 COPY bgfl/protocol/errors.py bgfl/protocol/
-COPY bgfl/testbed/conda.py bgfl/testbed/tools.py bgfl/testbed/
-RUN PYTHONPATH=/src python -c "from bgfl.testbed.tools import find; find('ipfs'); find('anvil')" \
+COPY bgfl/services/conda.py bgfl/services/tools.py bgfl/services/
+RUN PYTHONPATH=/src python -c "from bgfl.services.tools import find; find('ipfs'); find('anvil')" \
     && rm -r /opt/bgfl/tools/downloads /opt/bgfl/tools/node-*
 
 FROM base AS wheel

@@ -10,13 +10,13 @@ from pathlib import Path
 from bgfl.chain.client import Admission, Chain, GroupPlan, Pick
 from bgfl.chain.deploy import deploy
 from bgfl.chain.state import Ballot, Model, Outcome, Requirements, Role, Rules, Vote
+from bgfl.keys.identity import Identity
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.grouping import Claim
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.ledger import Judgement
 from bgfl.protocol.task import Label
 from bgfl.protocol.verdicts import Verdict
-from bgfl.testbed.gateway import LocalChain
+from bgfl.services.gateway import LocalChain
 
 GROUPS, SIZE = 4, 5
 

@@ -6,7 +6,7 @@ import time
 from benchmarks.systems import Bgfl, Figures, Trial
 from bgfl.chain.reader import Reader
 from bgfl.chain.rpc import Rpc
-from bgfl.testbed.network import Network
+from bgfl.services.network import Network
 
 
 def run_and_follow(trial: Trial) -> Figures:

@@ -9,16 +9,16 @@ import numpy as np
 from bgfl import Client
 from bgfl.chain.client import Admission, Chain
 from bgfl.chain.state import Ballot, Model, Outcome, Role, Vote
-from bgfl.learning.sources import choose_data_settings, source_from_arrays
+from bgfl.data.sources import choose_data_settings, source_from_arrays
+from bgfl.keys.identity import Identity
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.grouping import Claim
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.ledger import Judgement, LedgerRecord
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.verdicts import Verdict
 from bgfl.publisher.drafting import draft_task
+from bgfl.services.network import Network
 from bgfl.testbed.layout import lay_out
-from bgfl.testbed.network import Network
 
 
 class Puppets:

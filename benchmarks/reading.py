@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.sources import choose_data_settings, read_source
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.sources import choose_data_settings, read_source
 from bgfl.protocol.learning_settings import DataSettings
 
 BLOCK = 100_000

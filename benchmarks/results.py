@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.cells import CELLS, COMPARISONS, Comparison
 from benchmarks.systems import Figures
 from bgfl.cli.output import say, say_table
-from bgfl.protocol.files import write_atomically
+from bgfl.local.files import write_atomically
 
 _COLUMNS = {
     "Seconds": "seconds",

@@ -99,4 +99,4 @@ def _kind(process: psutil.Process) -> str:
     """BGFL's Python processes are told apart by the log that they write to."""
     if Path(f"/proc/{process.pid}/fd/1").readlink().name.startswith("node-"):
         return "node"
-    return "gateway" if "bgfl.testbed.sequencer" in process.cmdline() else process.name()
+    return "gateway" if "bgfl.services.sequencer" in process.cmdline() else process.name()

@@ -14,9 +14,9 @@ from pathlib import Path
 from bgfl.cli.output import say_table
 from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed.demo import digits
-from bgfl.testbed.devices import Fleet
 from bgfl.testbed.dividing import divide
-from bgfl.testbed.running import Scenario, run
+from bgfl.testbed.run.devices import Fleet
+from bgfl.testbed.run.running import Scenario, run
 
 TASK = {
     "model.kind": "mlp",

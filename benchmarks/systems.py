@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.sandbox import Outcome, run_isolated
 from benchmarks.workloads import Workload, write_data
 from bgfl.cli.output import note
-from bgfl.testbed.tools import find
+from bgfl.services.tools import find
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks" / "peers"

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bgfl.publisher.client import Client
+    from bgfl.client.client import Client
 
 __all__ = ["Client"]
 
@@ -12,6 +12,6 @@ def __getattr__(name: str) -> object:
     """Imports the client on first use, so that the command line starts quickly."""
     if name != "Client":
         raise AttributeError(f"module 'bgfl' has no attribute {name!r}")
-    from bgfl.publisher.client import Client
+    from bgfl.client.client import Client
 
     return Client

@@ -3,7 +3,7 @@ pragma solidity ^0.8.30;
 
 import {ONE, CreditRule, Verdict} from "./Types.sol";
 
-/// The protocol's arithmetic. `bgfl/protocol/mixing.py` mirrors it for leaders and auditors.
+/// The protocol's arithmetic. `bgfl/protocol/formulas.py` mirrors it for leaders and auditors.
 /// Credit is below ONE, and weights and counts have at most 80 bits, so the unchecked arithmetic is far from overflow.
 library Formulas {
     uint256 internal constant MAX_PACE = 2 * ONE;

@@ -16,7 +16,7 @@ from filelock import FileLock
 from solcx.exceptions import SolcError
 
 from bgfl.protocol.errors import BgflError
-from bgfl.testbed import tools
+from bgfl.services import tools
 
 ROOT = Path(__file__).resolve().parent.parent
 ARTIFACTS = ROOT / "bgfl" / "chain" / "artifacts"

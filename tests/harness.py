@@ -13,20 +13,20 @@ import numpy as np
 import pytest
 
 from bgfl.audit.auditing import audit
+from bgfl.data.sources import source_from_arrays
 from bgfl.ipfs.store import TaskStore, fetch_specification
-from bgfl.learning.sources import source_from_arrays
-from bgfl.node.conduct import Conduct
+from bgfl.keys.identity import Identity
+from bgfl.node.parts import Conduct
 from bgfl.node.site import Dataset
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.trust import CodeTrust
 from bgfl.publisher.drafting import draft_task
 from bgfl.publisher.publishing import publish
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
-from bgfl.testbed.consortium import Members, NodePlan
+from bgfl.services.network import Network
 from bgfl.testbed.dividing import divide
 from bgfl.testbed.layout import lay_out
-from bgfl.testbed.network import Network
+from bgfl.testbed.run.consortium import Members, NodePlan
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"stop.rounds": 3, "groups.count": 1, "model.hidden": [8], "training.learning_rate": 0.02}

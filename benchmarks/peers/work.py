@@ -87,7 +87,7 @@ class BgflLoop:
         return self._learner.initial()[0]
 
     def train(self, weights: Weights, x: Array, y: Array, seed: int) -> Weights:
-        from bgfl.learning.rows import Rows
+        from bgfl.data.rows import Rows
 
         return self._learner.train(weights, Rows(x, y), seed)
 

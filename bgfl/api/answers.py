@@ -9,12 +9,12 @@ from functools import partial
 from bgfl.api.activity import Activity, Instant, Span
 from bgfl.api.views import Costs, CreditSeries, Moment, Page, TurnView, Window
 from bgfl.chain.state import Member, Task
+from bgfl.client import viewing, views
+from bgfl.client.client import Client
+from bgfl.client.lookup import NotFoundError, find_version
 from bgfl.ipfs.store import fetch_specification
 from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.protocol.merging import ONE
-from bgfl.publisher import viewing, views
-from bgfl.publisher.client import Client
-from bgfl.publisher.finding import NotFoundError, find_version
 
 EVERYTHING = Window()
 SERIES_POINTS = 120

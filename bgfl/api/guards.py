@@ -16,8 +16,8 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.files import PRIVATE, write_atomically
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"\[?(.*?)\]?(?::\d*)?")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bgfl.api.answers import Answers
 from bgfl.api.page import dashboard_page
+from bgfl.client.client import Client
+from bgfl.local.files import write_atomically
 from bgfl.protocol.base import Record
-from bgfl.protocol.files import write_atomically
-from bgfl.publisher.client import Client
 
 _FETCHERS = 4
 

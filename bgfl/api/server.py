@@ -12,18 +12,18 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from bgfl.api import acting, reading, watching
 from bgfl.api.answers import Answers
-from bgfl.api.desk import MAX_UPLOAD_BYTES, PublishingDesk
 from bgfl.api.guards import HostGuard
 from bgfl.api.index import Index
 from bgfl.api.page import dashboard_page
+from bgfl.api.routes import events, read, write
 from bgfl.api.service import Service
+from bgfl.api.uploads import MAX_UPLOAD_BYTES, PublishingDesk
 from bgfl.chain.abi import RevertError
 from bgfl.chain.state import UnknownTaskError
+from bgfl.client.client import Client
+from bgfl.client.lookup import NoAccessError, NotFoundError
 from bgfl.protocol.errors import BgflError, InputError, TaskFailedError, UnavailableError
-from bgfl.publisher.client import Client
-from bgfl.publisher.finding import NoAccessError, NotFoundError
 
 _STATUSES: dict[type[BgflError], int] = {
     UnknownTaskError: 404,
@@ -83,7 +83,7 @@ def _app(service: Service, names: Collection[str]) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="BGFL", version=version("bgfl"), docs_url=None, redoc_url=None)
     app.state.service = service
-    for routes in (reading, acting, watching):
+    for routes in (read, write, events):
         app.include_router(routes.router, prefix="/v1")
     page = dashboard_page()
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 
 from bgfl.api.answers import Answers
-from bgfl.api.desk import PublishingDesk
 from bgfl.api.index import Index
+from bgfl.api.uploads import PublishingDesk
 from bgfl.api.views import Problem, Window
 
 LARGEST_PAGE = 1000

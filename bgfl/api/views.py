@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import Field
 
+from bgfl.client.views import Who
 from bgfl.protocol.base import Record
-from bgfl.publisher.views import Who
 
 Item = TypeVar("Item")
 Raw = TypeVar("Raw")

@@ -36,7 +36,7 @@ def audit(
         findings.append(Finding(submission=0, where="the specification", fault=fault, signers=signers))
     if store:
         from bgfl.audit.replay import Replay  # only this part needs PyTorch
-        from bgfl.leader.context import TaskContext
+        from bgfl.verify.context import TaskContext
 
         (trust or CodeTrust()).check(store.specification, task.publisher)
         replay = Replay(TaskContext(task, connection.scope(number), store), updates=updates)

@@ -7,9 +7,9 @@ from bgfl.audit.report import Finding
 from bgfl.chain.events import Event
 from bgfl.chain.state import Consortium, Outcome, Submission, Task
 from bgfl.protocol.cid import cid_from_hash
+from bgfl.protocol.formulas import mixing_weight, next_credit, penalised
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
-from bgfl.protocol.mixing import mixing_weight, next_credit, penalised
 from bgfl.protocol.verdicts import Verdict
 
 _UNRELIABLE_LAPSES = 2

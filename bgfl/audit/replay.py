@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from bgfl.audit.report import Finding
 from bgfl.chain.state import Outcome, Submission
-from bgfl.leader.context import TaskContext
-from bgfl.leader.reckoning import FaultError
-from bgfl.leader.verification import Verified, merged, verify
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.verify.aggregation import FaultError
+from bgfl.verify.context import TaskContext
+from bgfl.verify.verification import Verified, merged, verify
 
 _FETCHED_AHEAD = 8
 _SCORE_TOLERANCE = 0.005

@@ -11,10 +11,10 @@ from bgfl.chain.reader import Reader
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.sender import Receipt, Sender
 from bgfl.chain.state import CREDIT_RULES, Ballot, Model, Requirements, Role, Rules, Task, Vote
+from bgfl.keys.identity import Identity
 from bgfl.protocol.cid import cid_to_hash
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import Claim
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.ledger import Judgement, pack_judgements
 from bgfl.protocol.limits import clipped
 from bgfl.protocol.task import Label

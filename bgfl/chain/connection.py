@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from bgfl.local.files import write_atomically
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.files import write_atomically
 from bgfl.protocol.messages import Scope
 
 DEFAULT_IPFS = "http://127.0.0.1:5001"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bgfl.protocol.identity import checksummed
+from bgfl.protocol.signatures import checksummed
 
 Parameter = Mapping[str, Any]
 _WORD = 32

@@ -8,8 +8,9 @@ from bgfl.chain.abi import CONTRACTS, artifact
 from bgfl.chain.connection import Connection
 from bgfl.chain.rpc import Rpc
 from bgfl.chain.sender import Sender
+from bgfl.keys.identity import Identity
 from bgfl.protocol.errors import BgflError
-from bgfl.protocol.identity import Identity, checksummed
+from bgfl.protocol.signatures import checksummed
 
 _GAS_PER_BYTE = 240
 _BASE_GAS = 200_000

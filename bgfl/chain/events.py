@@ -26,9 +26,9 @@ from bgfl.chain.state import (
 )
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.errors import ProtocolError
+from bgfl.protocol.formulas import member_weight
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import ABSENT, unpack_judgements
-from bgfl.protocol.mixing import member_weight
 from bgfl.protocol.task import Label
 from bgfl.protocol.turn import Turn, TurnMember
 

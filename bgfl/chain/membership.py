@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from bgfl.chain.client import Admission, Chain
 from bgfl.chain.connection import Connection, Invitation
 from bgfl.chain.state import Consortium, Member, Role
-from bgfl.protocol.cards import Card
-from bgfl.protocol.derivation import derive
+from bgfl.keys.cards import Card
+from bgfl.keys.derivation import derive
+from bgfl.keys.identity import Identity, seal_key
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.identity import Identity, seal_key
 
 
 def admit(admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = None) -> Connection:

@@ -5,9 +5,9 @@ from collections.abc import Container
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Consortium, Role, Seat, State, Task
+from bgfl.keys.identity import seal_key
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.identity import seal_key
 
 
 def nearest_group(task: Task, x: float, y: float, shunned: Container[int] = ()) -> int | None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from bgfl.chain.abi import decode_log, topic
+from bgfl.chain.condition import SelectiveCondition
 from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.state import Consortium
-from bgfl.chain.waking import SelectiveCondition
 from bgfl.protocol.errors import InputError, UnavailableError
 
 _BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range

@@ -9,8 +9,8 @@ import rlp
 from eth_hash.auto import keccak
 
 from bgfl.chain.rpc import Rpc, RpcError
+from bgfl.keys.identity import Identity
 from bgfl.protocol.errors import UnavailableError
-from bgfl.protocol.identity import Identity
 
 Receipt = dict[str, Any]
 _PATIENCE = 120.0

@@ -5,9 +5,9 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.formulas import CreditRule
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement
-from bgfl.protocol.mixing import CreditRule
 from bgfl.protocol.task import Label
 from bgfl.protocol.turn import Turn
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from bgfl.client.client import Client
     from bgfl.protocol.settings import TaskSettings
-    from bgfl.publisher.client import Client
 
 ConsortiumFile = Annotated[
     Path | None,
@@ -40,7 +40,8 @@ def task_settings(
     base: Path | TaskSettings | None, options: Mapping[str, object], assignments: Sequence[str] | None
 ) -> TaskSettings:
     """A task file or defaults, changed by the options that were given, and then by `--set`."""
-    from bgfl.protocol.settings import TaskSettings, parse_assignment, read_task_file
+    from bgfl.data.toml_files import read_task_file
+    from bgfl.protocol.settings import TaskSettings, parse_assignment
 
     settings = read_task_file(base) if isinstance(base, Path) else base or TaskSettings()
     given = {name: value for name, value in options.items() if value is not None}
@@ -48,7 +49,7 @@ def task_settings(
 
 
 def client_for(consortium: Path | None) -> Client:
-    from bgfl.publisher.client import Client
+    from bgfl.client.client import Client
 
     return Client(consortium)
 
@@ -56,8 +57,8 @@ def client_for(consortium: Path | None) -> Client:
 def client_with_key(consortium: Path | None, key: Path | None, ipfs: str | None = None) -> Client:
     """Asks for the key's password, where there is a key and it has one."""
     from bgfl.cli.unlocking import unlock
-    from bgfl.publisher.client import Client
-    from bgfl.publisher.finding import find_connection
+    from bgfl.client.client import Client
+    from bgfl.client.lookup import find_connection
 
     connection = find_connection(consortium)
     path = key or connection.key

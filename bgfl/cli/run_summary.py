@@ -3,10 +3,10 @@
 import os
 import shlex
 
+from bgfl.audit.run_folder import REPORT
 from bgfl.cli.baselines import show_baselines
 from bgfl.cli.output import say, say_table, size
-from bgfl.testbed.run_folder import REPORT
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run.summary import RunSummary
 
 _VERSIONS_SHOWN = 10
 

@@ -10,12 +10,12 @@ import typer
 from bgfl.protocol.errors import InputError
 
 if TYPE_CHECKING:
-    from bgfl.protocol.identity import Identity
+    from bgfl.keys.identity import Identity
 
 
 def unlock(path: Path) -> Identity:
     """A key that has no password, such as a testbed's, opens without one being asked for."""
-    from bgfl.protocol.keystore import load_identity, needs_password
+    from bgfl.keys.keystore import load_identity, needs_password
 
     return load_identity(path, password_for(path) if needs_password(path) else "")
 

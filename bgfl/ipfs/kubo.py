@@ -9,8 +9,8 @@ from itertools import compress
 from urllib.parse import quote
 
 from bgfl.ipfs.unixfs import CHUNK, MOST_LINKS, cid_of, leaf
+from bgfl.local.buffers import Data
 from bgfl.net.client import Client, Reply, reason
-from bgfl.protocol.buffers import Data
 from bgfl.protocol.cid import cid_to_hash
 from bgfl.protocol.errors import InputError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB

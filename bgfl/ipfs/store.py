@@ -7,8 +7,8 @@ from cachetools import LRUCache
 
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
+from bgfl.local.buffers import Data
 from bgfl.protocol import codecs
-from bgfl.protocol.buffers import Data
 from bgfl.protocol.envelope import OVERHEAD, Codec, Payload, TaskKey, seal, unseal
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import LedgerRecord

@@ -3,7 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
-from bgfl.protocol.buffers import Data
+from bgfl.local.buffers import Data
 from bgfl.protocol.cid import CID_PREFIX, cid_from_hash
 from bgfl.protocol.limits import MIB
 

@@ -1,1 +1,1 @@
-"""A group's synchronous step, and the committee's check of it."""
+"""A group's synchronous step, and a committee member's vote."""

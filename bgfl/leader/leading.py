@@ -3,18 +3,18 @@
 import time
 from dataclasses import dataclass
 
-from bgfl.leader.appeals import appealed_update
-from bgfl.leader.desk import Assignment, Desk, NotLeaderError
-from bgfl.leader.post import Post
-from bgfl.leader.reckoning import Reckoning
+from bgfl.leader.inbox import Assignment, Desk, NotLeaderError
+from bgfl.leader.session import Post
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Payload, seal
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.ledger import LedgerRecord, Step, Update
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.messages import Place, SignedWork, Work
-from bgfl.protocol.screening import Reading
+from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
+from bgfl.verify.aggregation import Reckoning
+from bgfl.verify.appeals import appealed_update
 
 _STUCK = "a result"
 _LONGEST_START_SECONDS = 15

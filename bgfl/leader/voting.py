@@ -5,12 +5,12 @@ import time
 
 from bgfl.chain.state import Ballot, Model, Outcome, Submission, Vote
 from bgfl.leader.leading import Leader
-from bgfl.leader.post import Post
-from bgfl.leader.reckoning import FaultError
-from bgfl.leader.verification import Verified, merged, verify
+from bgfl.leader.session import Post
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.limits import MIB
+from bgfl.verify.aggregation import FaultError
+from bgfl.verify.verification import Verified, merged, verify
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Reading data, and building, training and exporting PyTorch models."""
+"""Building, training, evaluating and exporting PyTorch models."""

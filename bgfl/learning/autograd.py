@@ -5,8 +5,8 @@ from math import prod
 import torch
 from torch import Tensor, nn
 
+from bgfl.data.model_file import ModelError
 from bgfl.learning.losses import Loss
-from bgfl.learning.model_file import ModelError
 from bgfl.learning.state import State, frozen_norms
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Tensors

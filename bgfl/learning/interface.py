@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bgfl.learning.cells import missing_keys
-from bgfl.learning.columns import CLIP
-from bgfl.learning.dates import DAYS_IN
+from bgfl.data.cells import missing_keys
+from bgfl.data.columns import CLIP
+from bgfl.data.dates import DAYS_IN
 from bgfl.protocol.schema import Column, Schema
 
 INPUT = "x"

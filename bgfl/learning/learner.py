@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bgfl.data.model_file import blamed, run_model_file
+from bgfl.data.rows import Rows
 from bgfl.learning.autograd import Autograd
 from bgfl.learning.losses import own_loss, scoring_loss, training_loss
-from bgfl.learning.model_file import blamed, run_model_file
 from bgfl.learning.models import build_network, own_network
 from bgfl.learning.optimizers import make_step
-from bgfl.learning.rows import Rows
 from bgfl.learning.scores import scores
 from bgfl.learning.state import State
 from bgfl.learning.unrolled import Unrolled

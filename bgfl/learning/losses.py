@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bgfl.learning.model_file import ModelError
+from bgfl.data.model_file import ModelError
 from bgfl.protocol.schema import Schema
 
 Loss = Callable[[Tensor, Tensor], Tensor]

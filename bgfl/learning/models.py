@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bgfl.learning.model_file import ModelError, blamed, call_builder
+from bgfl.data.model_file import ModelError, blamed, call_builder
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MIB
 from bgfl.protocol.schema import Blueprint, Schema

@@ -9,10 +9,10 @@ import onnx.reference
 import torch
 from torch import Tensor, nn
 
+from bgfl.data.model_file import ModelError, blamed
 from bgfl.learning.export import ONNX, load_export, write_whole
 from bgfl.learning.interface import INPUT, output_name
 from bgfl.learning.learner import Learner
-from bgfl.learning.model_file import ModelError, blamed
 from bgfl.protocol.schema import Schema
 
 _OPSET = 17

@@ -8,11 +8,11 @@ from typing import TextIO
 
 import numpy as np
 
+from bgfl.data.preprocessing import encode_inputs
+from bgfl.data.sources import read_source
 from bgfl.learning.export import load_export
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode_inputs
 from bgfl.learning.scores import probabilities, quantities
-from bgfl.learning.sources import read_source
 
 _VALUES_AT_ONCE = 1 << 24
 _FORMULA = re.compile(r"(?![+-]?\d+[.,]?\d*$)\s*[=+\-@]")

@@ -7,7 +7,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from bgfl.learning.raw import listed
+from bgfl.data.raw import listed
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.tensors import Tensors
 

@@ -13,9 +13,9 @@ from opacus.optimizers import DPOptimizer
 from opacus.validators import ModuleValidator
 from torch import Tensor, nn
 
+from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner, seeded
 from bgfl.learning.optimizers import make_step
-from bgfl.learning.rows import Rows
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.privacy import Spending
 from bgfl.protocol.tensors import Tensors

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bgfl.data.model_file import ModelError
+from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner
-from bgfl.learning.model_file import ModelError
-from bgfl.learning.rows import Rows
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.tensors import Tensors

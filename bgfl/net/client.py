@@ -10,8 +10,8 @@ from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from bgfl.local.buffers import Data, gather
 from bgfl.net.stream import Message, Stream, TooLargeError
-from bgfl.protocol.buffers import Data, gather
 
 _CONNECT_SECONDS = 3
 _IDLE_CONNECTIONS = 2

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
+from bgfl.local.buffers import Data
 from bgfl.net.stream import MalformedError, Message, Stream, TooLargeError
-from bgfl.protocol.buffers import Data
 
 log = logging.getLogger(__name__)
 

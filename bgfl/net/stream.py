@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import httptools
 
-from bgfl.protocol.buffers import Data
+from bgfl.local.buffers import Data
 
 _HEAD_LIMIT = 16 << 10
 _BODY_PART_SIZE = 1 << 18

@@ -12,16 +12,16 @@ from bgfl.chain.client import Chain
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
 from bgfl.ipfs.kubo import KuboClient
-from bgfl.leader.desk import Desk
-from bgfl.leader.post import Post
-from bgfl.node.conduct import Conduct
+from bgfl.keys.identity import Identity
+from bgfl.leader.inbox import Desk
+from bgfl.leader.session import Post
 from bgfl.node.deadlines import overdue_call
 from bgfl.node.loops import keep_running
 from bgfl.node.participation import Participation
+from bgfl.node.parts import Conduct
 from bgfl.node.server import Endpoint
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.protocol.identity import Identity
 from bgfl.split.edge import EdgeServer
 
 log = logging.getLogger(__name__)

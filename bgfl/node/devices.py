@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from bgfl.chain.state import Task
-from bgfl.leader.post import Post
+from bgfl.leader.session import Post
 from bgfl.node.joining import CannotJoinError
 from bgfl.node.trainer import step_seed
 from bgfl.protocol.errors import BgflError, UnavailableError

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from bgfl.protocol.buffers import Data
-from bgfl.protocol.files import write_atomically
+from bgfl.local.buffers import Data
+from bgfl.local.files import write_atomically
 from bgfl.protocol.messages import Scope
 
 

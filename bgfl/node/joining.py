@@ -10,9 +10,9 @@ import numpy as np
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Task
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import read_source
+from bgfl.data.preprocessing import encode
+from bgfl.data.rows import Rows
+from bgfl.data.sources import read_source
 from bgfl.node.site import Dataset, Site
 from bgfl.protocol.errors import BgflError, DataError, InputError
 from bgfl.protocol.grouping import Claim

@@ -5,11 +5,11 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Literal, Protocol
 
-from bgfl.leader.desk import Assignment, Desk, NotLeaderError
-from bgfl.leader.post import Post
+from bgfl.leader.inbox import Assignment, Desk, NotLeaderError
+from bgfl.leader.session import Post
+from bgfl.local.buffers import Data
 from bgfl.net.client import Client
 from bgfl.net.stream import Message
-from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.messages import SignedStamp, SignedTicket, SignedWork, Ticket

@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bgfl.chain.abi import RevertError
-from bgfl.leader.desk import Assignment, NotLeaderError
-from bgfl.leader.post import Post
+from bgfl.leader.inbox import Assignment, NotLeaderError
+from bgfl.leader.session import Post
+from bgfl.local.buffers import Data
 from bgfl.node.compression import Compressor
 from bgfl.node.folder import TaskFolder
 from bgfl.node.links import Link, ping_seconds
 from bgfl.node.mobility import Roamer
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
-from bgfl.protocol.buffers import Data
 from bgfl.protocol.envelope import Codec, Payload, seal, unseal
 from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.merging import apply_change, no_change
 from bgfl.protocol.messages import Place, SignedStamp, Stamp, Work
-from bgfl.protocol.mixing import MAX_MARK
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 

@@ -4,7 +4,7 @@ import logging
 import time
 
 from bgfl.chain.moving import move, nearest_group
-from bgfl.leader.post import Post
+from bgfl.leader.session import Post
 from bgfl.node.folder import TaskFolder
 
 log = logging.getLogger(__name__)

@@ -7,26 +7,26 @@ from functools import lru_cache
 from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain
 from bgfl.chain.state import State, Task
+from bgfl.data.rows import Rows
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
 from bgfl.ipfs.store import TaskStore, fetch_specification
-from bgfl.leader.context import TaskContext
-from bgfl.leader.desk import Desk
-from bgfl.leader.post import Post
-from bgfl.learning.rows import Rows
-from bgfl.node.conduct import Conduct
+from bgfl.leader.inbox import Desk
+from bgfl.leader.session import Post
 from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import CannotJoinError, check_can_follow, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.mobility import settle
+from bgfl.node.parts import Conduct
 from bgfl.node.privacy import BudgetedTrainer, check_budget, check_terms, ledger_of
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.task import Specification
 from bgfl.split.crew import Crew
 from bgfl.split.edge import EdgeServer
+from bgfl.verify.context import TaskContext
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,13 @@ from typing import Literal
 from filelock import FileLock
 
 from bgfl.chain.state import Task
+from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.node.joining import CannotJoinError
 from bgfl.node.site import Site
 from bgfl.node.trainer import Trainer
 from bgfl.protocol.appfl_settings import DELTA, Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import DataError, ProtocolError
-from bgfl.protocol.files import PRIVATE, write_atomically
 from bgfl.protocol.merging import no_change
 from bgfl.protocol.messages import Place, Scope
 from bgfl.protocol.privacy import Spending, epsilon_of, planned_updates, update_cost

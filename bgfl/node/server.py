@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from http import HTTPStatus
 
-from bgfl.leader.desk import Desk, NotLeaderError, ReplayError
-from bgfl.leader.post import Post
+from bgfl.leader.inbox import Desk, NotLeaderError, ReplayError
+from bgfl.leader.session import Post
 from bgfl.net.server import Answer, Request, Server, refusal
 from bgfl.node.links import NONCE, STAMP, TICKET, WORK, hold_seconds
 from bgfl.node.site import Site

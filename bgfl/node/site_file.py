@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from bgfl.chain.connection import Connection
+from bgfl.data.toml_files import read_toml
+from bgfl.local.places import CONNECTION
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.places import CONNECTION
-from bgfl.protocol.settings import read_toml
 
 
 class SiteFile(Site):

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Callable
 from typing import Protocol
 
-from bgfl.leader.post import Post
-from bgfl.learning.rows import Rows
+from bgfl.data.rows import Rows
+from bgfl.leader.session import Post
 from bgfl.protocol.merging import change_between
 from bgfl.protocol.messages import Place
 from bgfl.protocol.privacy import update_cost

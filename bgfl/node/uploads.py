@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from bgfl.protocol.buffers import Data, gather, new_buffer
+from bgfl.local.buffers import Data, gather, new_buffer
 from bgfl.protocol.limits import MIB
 
 _SMALL = MIB

@@ -5,7 +5,7 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from bgfl.protocol.buffers import Data
+from bgfl.local.buffers import Data
 from bgfl.protocol.errors import InputError, ProtocolError
 
 FORMAT = 1

@@ -6,7 +6,7 @@ payload's SHA-256, so no key ever seals two different texts, and the nonce can b
 """
 
 import hashlib
-import os
+import secrets
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 
+from bgfl.local.buffers import Data, new_buffer
 from bgfl.protocol.base import FORMAT
-from bgfl.protocol.buffers import Data, new_buffer
 from bgfl.protocol.errors import ProtocolError
 
 _MAGIC = b"BGFL"
@@ -39,7 +39,7 @@ class TaskKey:
 
     @classmethod
     def generate(cls) -> TaskKey:
-        return cls(os.urandom(32))
+        return cls(secrets.token_bytes(32))
 
     @property
     def id(self) -> bytes:

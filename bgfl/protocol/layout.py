@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from bgfl.protocol.buffers import Data, new_buffer
+from bgfl.local.buffers import Data, new_buffer
 from bgfl.protocol.tensors import Manifest, Tensors
 
 _CODES = {

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from bgfl.protocol.base import Record
+from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.messages import Cid, Count, Scope, SignedStamp
-from bgfl.protocol.mixing import MAX_MARK
-from bgfl.protocol.screening import Reading
+from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
 

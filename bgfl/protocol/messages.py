@@ -8,8 +8,8 @@ from pydantic_core import from_json, to_json
 from bgfl.protocol.base import Record
 from bgfl.protocol.envelope import Codec
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.identity import Identity, signer_of
-from bgfl.protocol.mixing import MAX_MARK
+from bgfl.protocol.formulas import MAX_MARK
+from bgfl.protocol.signatures import Signer, signer_of
 
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Cid = Annotated[str, Field(pattern="^bafybei[a-z2-7]{52}$")]
@@ -90,9 +90,9 @@ class Signed[M: Message](Record):
         return fields
 
     @classmethod
-    def by(cls, identity: Identity, message: M) -> Self:
+    def by(cls, signer: Signer, message: M) -> Self:
         text = message.model_dump_json()
-        return cls(text=text, signature=identity.sign(message.SIGNED_AS, text.encode()), message=message)
+        return cls(text=text, signature=signer.sign(message.SIGNED_AS, text.encode()), message=message)
 
     def check(self, scope: Scope, account: str) -> None:
         kind = self.message.SIGNED_AS

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bgfl.protocol.buffers import Data
+from bgfl.local.buffers import Data
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.layout import blank
 from bgfl.protocol.tensors import Array, Manifest, Tensors, TensorSpec

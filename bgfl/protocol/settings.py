@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,8 +9,8 @@ from pydantic import Field, model_validator
 from bgfl.protocol import appfl_settings as appfl
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.formulas import CreditRule
 from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, TrainingSettings
-from bgfl.protocol.mixing import CreditRule
 from bgfl.protocol.split_settings import Split, SplitBits, SplitCuts, check_cuts
 
 Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
@@ -153,29 +152,10 @@ class TaskSettings(Record):
     def without_paths(self) -> TaskSettings:
         """Where the publisher keeps its files is nobody else's business."""
         names = self.dotted_names()
-        return self.changed({name: None for path in _PATH_SETTINGS if (name := ".".join(path)) in names})
+        return self.changed({name: None for path in PATH_SETTINGS if (name := ".".join(path)) in names})
 
 
-_PATH_SETTINGS = (("validation",), ("model", "file"), ("model", "start_from"))
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not UTF-8 TOML: {error}") from None
-
-
-def read_task_file(path: Path) -> TaskSettings:
-    """Files that it names are found beside it."""
-    values = read_toml(path)
-    for *sections, key in _PATH_SETTINGS:
-        table = values.get(sections[0]) if sections else values
-        if isinstance(table, dict) and isinstance(table.get(key), str):
-            table[key] = str(path.parent / table[key])
-    return TaskSettings.from_user(values, str(path))
+PATH_SETTINGS = (("validation",), ("model", "file"), ("model", "start_from"))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

@@ -6,13 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from bgfl.protocol import screening
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
 from bgfl.protocol.schema import Blueprint, Schema
+from bgfl.protocol.screening import rule
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest
 
@@ -63,7 +63,7 @@ class Specification(Record):
     """Sites that screened by different rules would punish each other. Format 1 had one rule, and did not name it."""
 
     def check_rule(self) -> None:
-        if self.screening_rule != screening.RULE:
+        if self.screening_rule != rule.RULE:
             raise UnknownRuleError(f"this release lacks the task's screening rule, {self.screening_rule!r}; upgrade")
 
     @property

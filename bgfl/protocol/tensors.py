@@ -8,8 +8,8 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from bgfl.local.buffers import Data
 from bgfl.protocol.base import Record
-from bgfl.protocol.buffers import Data
 from bgfl.protocol.errors import ProtocolError
 
 Array = NDArray[Any]

@@ -7,8 +7,8 @@ most members answer, but not an asynchronous one.
 from collections.abc import Callable, Mapping
 from math import isqrt
 
+from bgfl.protocol.formulas import member_weight
 from bgfl.protocol.merging import ONE, apply_change, change_between, no_change
-from bgfl.protocol.mixing import member_weight
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, Tensors
 from bgfl.protocol.turn import Turn

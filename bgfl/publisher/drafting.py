@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass
 
 from bgfl.chain.state import Requirements, Rules
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import Source
+from bgfl.data.preprocessing import encode
+from bgfl.data.rows import Rows
+from bgfl.data.sources import Source
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import METRICS
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
@@ -15,7 +15,7 @@ from bgfl.protocol.merging import ONE
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label
-from bgfl.publisher.starting import Start, plan_blueprint, prepare_model
+from bgfl.publisher.initial_model import Start, plan_blueprint, prepare_model
 from bgfl.split.network import Network
 
 _SIGNIFICANT_DECIMALS = 6

@@ -3,10 +3,12 @@
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Model, Role
 from bgfl.ipfs.kubo import KuboClient
-from bgfl.protocol import codecs, screening
+from bgfl.keys.identity import seal_key
+from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Codec, Payload, TaskKey, seal
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.identity import checksummed, seal_key
+from bgfl.protocol.screening import rule
+from bgfl.protocol.signatures import checksummed
 from bgfl.protocol.task import Specification
 from bgfl.publisher.drafting import Draft
 
@@ -22,7 +24,7 @@ def publish(chain: Chain, kubo: KuboClient, draft: Draft) -> tuple[int, TaskKey]
         frozen=kubo.add(seal(codecs.encode_exactly(start.frozen), key)) if start.frozen else None,
         code=None if start.code is None else start.code.decode(),
         keys=keys,
-        screening_rule=screening.RULE,
+        screening_rule=rule.RULE,
     )
     initial = codecs.encode_exactly(start.weights)
     number = chain.publish(

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain, GroupPlan, Pick
 from bgfl.chain.state import Consortium, Role, State, Task
+from bgfl.keys.identity import seal_key
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.grouping import Claim, cluster, first_credits, median_rows, select
-from bgfl.protocol.identity import seal_key
 from bgfl.protocol.settings import TaskSettings
 
 _SEATS_PER_TRANSACTION = 60

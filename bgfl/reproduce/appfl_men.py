@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from bgfl.reproduce.appfl_men_data import NODES, Deal
 from bgfl.reproduce.study import Curve, Study, mean_score
-from bgfl.testbed.conditions import Conditions
-from bgfl.testbed.running import Scenario
-from bgfl.testbed.summary import Point, RunSummary
+from bgfl.testbed.faults.conditions import Conditions
+from bgfl.testbed.run.running import Scenario
+from bgfl.testbed.run.summary import Point, RunSummary
 
 TITLE = "APPFL-MEN on MNIST"
 Changes = dict[str, object]

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bgfl.data.preprocessing import encode
+from bgfl.data.rows import Rows
+from bgfl.data.sources import choose_data_settings, source_from_arrays
 from bgfl.learning.export import load_export
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import choose_data_settings, source_from_arrays
 from bgfl.protocol.settings import TaskSettings
 from bgfl.publisher.drafting import draft_task
 from bgfl.reproduce.datasets import mnist

@@ -5,8 +5,8 @@ import statistics
 from bgfl.reproduce import bgfl_defence, bgfl_latency
 from bgfl.reproduce.bgfl_runs import FILES, PAPER, occupancy, score_by_round
 from bgfl.reproduce.study import Study, mean_score
-from bgfl.testbed.running import Scenario
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run.running import Scenario
+from bgfl.testbed.run.summary import RunSummary
 
 TITLE = "Blockchain-enabled group federated learning"
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from bgfl.reproduce.bgfl_runs import mnist, occupancy
 from bgfl.reproduce.study import Study, mean_score
-from bgfl.testbed.attacks import ATTACKS
 from bgfl.testbed.dividing import Division
-from bgfl.testbed.running import Scenario
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.faults.attacks import ATTACKS
+from bgfl.testbed.run.running import Scenario
+from bgfl.testbed.run.summary import RunSummary
 
 _ATTACKERS = 8
 _FEDAVG = {"strategy": "fedavg", "groups.count": 1}

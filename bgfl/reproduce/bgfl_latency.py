@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bgfl.reproduce.bgfl_runs import NODES, PAPER, occupancy
 from bgfl.reproduce.study import Study
-from bgfl.testbed.running import Scenario
+from bgfl.testbed.run.running import Scenario
 
 _BYTES_PER_SECOND = 10e6 / 8
 _SURVIVING_100_METRES = 0.99

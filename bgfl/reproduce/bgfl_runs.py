@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bgfl.learning.sources import read_source, source_from_arrays
+from bgfl.data.sources import read_source, source_from_arrays
 from bgfl.protocol.settings import TaskSettings
 from bgfl.reproduce import datasets
 from bgfl.reproduce.study import Curve
 from bgfl.testbed.dividing import Division, divide
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run.summary import RunSummary
 
 NODES, GROUPS = 20, 4
 FILES = ("datatest.txt", "datatest2.txt")

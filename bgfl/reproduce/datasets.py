@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bgfl.local.files import write_atomically
 from bgfl.protocol.errors import DataError, UnavailableError
-from bgfl.protocol.files import write_atomically
 from bgfl.protocol.tensors import Array
-from bgfl.testbed.tools import cache_folder
+from bgfl.services.tools import cache_folder
 
 _DOWNLOAD_SECONDS = 60
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from bgfl.reproduce.splitpred_runs import CAP, PAPER, WINDOWED, Arm, Layers, train
 from bgfl.reproduce.study import Study, mean_score
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run.summary import RunSummary
 
 TITLE = "SplitPred on C-MAPSS FD001"
 

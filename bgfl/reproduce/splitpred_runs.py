@@ -13,19 +13,19 @@ from typing import Any
 
 import psutil
 
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.sources import read_source, read_test
 from bgfl.learning.export import load_export
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.sources import read_source, read_test
+from bgfl.local.files import write_atomically
 from bgfl.protocol.errors import TaskFailedError
-from bgfl.protocol.files import write_atomically
 from bgfl.protocol.settings import TaskSettings
 from bgfl.reproduce.datasets import dataset_folder
 from bgfl.reproduce.study import Study
-from bgfl.testbed.devices import Fleet
 from bgfl.testbed.dividing import Division, divide
-from bgfl.testbed.running import Scenario
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run.devices import Fleet
+from bgfl.testbed.run.running import Scenario
+from bgfl.testbed.run.summary import RunSummary
 
 CAP = 125
 _SETTINGS = [f"setting{number}" for number in (1, 2, 3)]

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bgfl.local.files import write_atomically
 from bgfl.protocol.base import Record
-from bgfl.protocol.files import write_atomically
-from bgfl.testbed import running
-from bgfl.testbed.running import Scenario
-from bgfl.testbed.summary import RunSummary
+from bgfl.testbed.run import running
+from bgfl.testbed.run.running import Scenario
+from bgfl.testbed.run.summary import RunSummary
 
 PAGE = "results.md"
 Curve = tuple[Sequence[float], Sequence[float]]

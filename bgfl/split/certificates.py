@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import AfterValidator
 
+from bgfl.local.files import write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.files import write_atomically
 
 EDGE = "edge"
 """The name in the edge server's certificate."""

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from bgfl.data.toml_files import read_toml
 from bgfl.protocol.base import Record
-from bgfl.protocol.settings import read_toml
 from bgfl.protocol.trust import CodeTrust
 from bgfl.split.certificates import DeviceName
 

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
+from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner
-from bgfl.learning.rows import Rows
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError, UnavailableError
 from bgfl.protocol.merging import average, change_between
 from bgfl.protocol.task import Specification

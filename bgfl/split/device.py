@@ -7,10 +7,10 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cached_property
 
+from bgfl.data.preprocessing import encode
+from bgfl.data.rows import Rows
+from bgfl.data.sources import read_source
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import read_source
 from bgfl.protocol.errors import DataError, InputError, ProtocolError, UnavailableError
 from bgfl.protocol.split_settings import MOVES_LABELS
 from bgfl.protocol.task import Specification

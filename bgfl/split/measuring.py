@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from bgfl.learning.rows import Rows
+from bgfl.data.rows import Rows
 from bgfl.split.messages import Echo, Finish, Link, Speed, TimeLayers
 from bgfl.split.network import Network
 from bgfl.split.precision import narrow, widen

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
-from bgfl.learning.model_file import ModelError
+from bgfl.data.model_file import ModelError
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_SPECIFICATION_BYTES
 from bgfl.protocol.tensors import Tensors, dump_tensors, load_tensors

@@ -1,6 +1,6 @@
 """The demo task: handwritten digits (Alpaydin and Kaynak, UCI), as they ship with scikit-learn."""
 
-from bgfl.learning.sources import Source, source_from_arrays
+from bgfl.data.sources import Source, source_from_arrays
 from bgfl.protocol.settings import TaskSettings
 
 SETTINGS = TaskSettings().changed(

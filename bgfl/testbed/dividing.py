@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bgfl.learning.sources import Source, choose_data_settings, hold_out
+from bgfl.data.sources import Source, choose_data_settings, hold_out
 from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed.partition import partition
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from bgfl.testbed.processes import die_with_peer
+from bgfl.services.processes import die_with_peer
 
 PRELOAD = "bgfl.testbed.preload"
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bgfl.chain.connection import Connection
-from bgfl.node.conduct import Conduct
+from bgfl.keys.identity import Identity
 from bgfl.node.daemon import Node
+from bgfl.node.parts import Conduct
 from bgfl.node.site import Site
-from bgfl.protocol.identity import Identity
 from bgfl.testbed.forking import Fork
 from bgfl.testbed.traffic import FileMeter
 

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from bgfl.learning.cells import labels
-from bgfl.learning.raw import Source
-from bgfl.learning.series import timeline, units
-from bgfl.learning.splitting import bundles, is_one_series, strata
+from bgfl.data.cells import labels
+from bgfl.data.raw import Source
+from bgfl.data.series import timeline, units
+from bgfl.data.splitting import bundles, is_one_series, strata
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array

@@ -13,8 +13,8 @@ from bgfl.protocol.base import Record
 from bgfl.testbed.rehearsal import rehearse
 
 _MODULES = (
-    "bgfl.testbed.attacks",
-    "bgfl.testbed.devices",
+    "bgfl.testbed.faults.attacks",
+    "bgfl.testbed.run.devices",
     "bgfl.testbed.nodes",
     "cryptography.hazmat.backends.openssl",
     "encodings.cp437",

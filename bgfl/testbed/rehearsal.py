@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from bgfl.learning.sources import source_from_arrays
+from bgfl.data.sources import source_from_arrays
+from bgfl.keys.identity import Identity, seal_key
 from bgfl.protocol.codecs import encode_exactly
 from bgfl.protocol.envelope import TaskKey, seal, unseal
-from bgfl.protocol.identity import Identity, seal_key, signer_of
 from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.signatures import signer_of
 from bgfl.publisher.drafting import draft_task
 
 _ROWS = 32

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from bgfl.testbed.attacks import ATTACKS
+from bgfl.testbed.faults.attacks import ATTACKS
 from tests.api.serving import Served
 from tests.publisher.standing import Standing
 

@@ -12,8 +12,8 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from bgfl import Client
-from bgfl.api.desk import MAX_UPLOAD_BYTES
 from bgfl.api.guards import token_from
+from bgfl.api.uploads import MAX_UPLOAD_BYTES
 from bgfl.learning.export import load_export
 from bgfl.protocol.errors import InputError
 from tests.api.serving import AUTHORISED, Served

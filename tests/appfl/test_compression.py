@@ -9,8 +9,8 @@ from bgfl.protocol.envelope import Codec
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
-from bgfl.testbed.attacks import ATTACKS
-from bgfl.testbed.summary import Bytes
+from bgfl.testbed.faults.attacks import ATTACKS
+from bgfl.testbed.run.summary import Bytes
 from bgfl.testbed.traffic import total_traffic
 
 PATIENT = {"step.quorum": 1, "step.silence": 60}

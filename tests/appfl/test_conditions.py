@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bgfl.protocol.errors import InputError
-from bgfl.testbed.conditions import Conditions, Line, Paced
-from bgfl.testbed.consortium import NodePlan
+from bgfl.testbed.faults.conditions import Conditions, Line, Paced
+from bgfl.testbed.run.consortium import NodePlan
 from tests.harness import bgfl, bgfl_json, blobs
 
 

@@ -6,11 +6,11 @@ import pytest
 from bgfl.chain.state import Outcome
 from bgfl.leader.attendance import LEAST_CHANCE, Attendance
 from bgfl.leader.leading import Leader, Result
-from bgfl.node.conduct import Conduct
 from bgfl.node.member import Member
-from bgfl.protocol.claims import counting_errors
+from bgfl.node.parts import Conduct
+from bgfl.protocol.formulas import MAX_MARK, member_weight
 from bgfl.protocol.ledger import ABSENT, Judgement
-from bgfl.protocol.mixing import MAX_MARK, member_weight
+from bgfl.protocol.screening.claims import counting_errors
 from bgfl.protocol.verdicts import Ruling, Verdict
 from tests.harness import wait_for_file
 

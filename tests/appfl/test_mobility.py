@@ -8,12 +8,12 @@ from bgfl.chain import moving
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Outcome
 from bgfl.cli.main import app
-from bgfl.node.conduct import Conduct
+from bgfl.keys.keystore import save_identity
 from bgfl.node.links import HttpLink
+from bgfl.node.parts import Conduct
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.protocol.keystore import save_identity
-from bgfl.testbed.consortium import NodePlan
+from bgfl.testbed.run.consortium import NodePlan
 from tests.harness import wait_for_file
 
 ENDLESS = {"groups.count": 2, "stop.rounds": 100_000, "step.grace": 0.5}

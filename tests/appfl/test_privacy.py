@@ -10,18 +10,18 @@ from opacus.accountants import RDPAccountant
 from typer.testing import CliRunner
 
 from bgfl.cli.main import app
+from bgfl.client.client import Client
+from bgfl.data.rows import Rows
+from bgfl.data.sources import choose_data_settings, source_from_arrays
+from bgfl.keys.keystore import save_identity
 from bgfl.learning.private import PrivateLearner
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import choose_data_settings, source_from_arrays
 from bgfl.node.privacy import BudgetedTrainer, PrivacyLedger
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.compression import norm
 from bgfl.protocol.errors import DataError, InputError
-from bgfl.protocol.keystore import save_identity
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.privacy import Spending, epsilon_of, update_cost
 from bgfl.protocol.settings import TaskSettings
-from bgfl.publisher.client import Client
 from bgfl.publisher.drafting import draft_task
 from tests.harness import ROOT, blobs
 

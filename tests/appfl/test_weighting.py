@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from bgfl.node.conduct import Conduct
+from bgfl.node.parts import Conduct
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol import codecs
 from bgfl.protocol.tensors import Manifest, TensorSpec

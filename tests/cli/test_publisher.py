@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from bgfl.protocol.identity import Identity
-from bgfl.protocol.keystore import save_identity
+from bgfl.keys.identity import Identity
+from bgfl.keys.keystore import save_identity
 from tests.harness import ROOT, bgfl, bgfl_json, command
 from tests.publisher.standing import Standing
 

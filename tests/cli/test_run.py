@@ -13,10 +13,10 @@ import pytest
 import safetensors.numpy
 from web3 import Web3
 
+from bgfl.audit.run_folder import RunFolder
 from bgfl.chain.abi import artifact
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.envelope import unseal
-from bgfl.testbed.run_folder import RunFolder
 from tests.harness import ROOT, bgfl, bgfl_json, blobs, command, public_data
 from tests.testbed.support import assert_all_end
 

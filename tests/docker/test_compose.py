@@ -17,8 +17,8 @@ import urllib3
 from web3 import Web3
 
 from bgfl.chain.abi import artifact
+from bgfl.client.client import Client
 from bgfl.protocol.cid import cid_from_hash
-from bgfl.publisher.client import Client
 from tests.harness import ROOT, bgfl
 from tests.sites.tables import write_table
 

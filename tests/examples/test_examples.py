@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bgfl.data.sources import read_source
 from bgfl.learning.export import load_export
 from bgfl.learning.onnx_export import export_onnx
 from bgfl.learning.predict import predict
-from bgfl.learning.sources import read_source
 from tests.harness import ROOT, bgfl_json, public_data
 
 EXAMPLES = ROOT / "examples"

@@ -11,7 +11,7 @@ from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash, cid_to_hash
 from bgfl.protocol.errors import InputError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
-from bgfl.testbed.kubo import Kubo
+from bgfl.services.kubo import Kubo
 from tests.testbed.support import isolated
 
 ABSENT = cid_from_hash(bytes(32))

@@ -5,9 +5,9 @@ import secrets
 import subprocess
 import sys
 
-from bgfl.testbed import tools
-from bgfl.testbed.certificates import make_self_signed
-from bgfl.testbed.processes import Child
+from bgfl.services import tools
+from bgfl.services.certificates import make_self_signed
+from bgfl.services.processes import Child
 from tests.harness import ROOT
 
 PACKAGES = {
@@ -25,7 +25,7 @@ def install_programs():
         prefix = tools.cache_folder() / package.replace("==", "-")
         if not (prefix / ".installed").exists():
             downloads = tools.cache_folder() / "downloads"
-            subprocess.run([sys.executable, "-m", "bgfl.testbed.conda", package, prefix, downloads], check=True)
+            subprocess.run([sys.executable, "-m", "bgfl.services.conda", package, prefix, downloads], check=True)
             (prefix / ".installed").touch()
         programs |= {name: prefix / "bin" / name for name in names}
     return programs

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_friedman1
 
-from bgfl.leader.probes import MAX_ROW_LOSS, Gauge, Prober, Sample, agrees
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.rows import Rows
+from bgfl.data.sources import source_from_arrays
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.rows import Rows
-from bgfl.learning.sources import source_from_arrays
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.merging import ONE, Changes, apply_change, change_between
 from bgfl.protocol.schema import Blueprint
-from bgfl.protocol.screening import Blend, Solo, SoloReading, screen
+from bgfl.protocol.screening.rule import Blend, Solo, SoloReading, screen
 from bgfl.protocol.verdicts import Verdict
+from bgfl.verify.probes import MAX_ROW_LOSS, Gauge, Prober, Sample, agrees
 
 
 class Group:

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.sources import choose_data_settings, read_source, source_from_arrays
 from bgfl.learning.export import Contributor, Provenance
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.sources import choose_data_settings, read_source, source_from_arrays
 from bgfl.protocol.learning_settings import DataSettings, ModelSettings, TrainingSettings
 from bgfl.protocol.schema import Blueprint
 

@@ -4,10 +4,10 @@ import pytest
 from typer.testing import CliRunner
 
 from bgfl.cli.main import app
-from bgfl.learning.sources import choose_data_settings, read_source
+from bgfl.data.sources import choose_data_settings, read_source
+from bgfl.data.toml_files import read_task_file
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.settings import read_task_file
 
 ODD = 'say "x"\n[stop]'
 

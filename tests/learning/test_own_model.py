@@ -5,15 +5,15 @@ import pytest
 import safetensors.torch
 import torch
 
+from bgfl.data.preprocessing import encode
+from bgfl.data.sources import read_source, source_from_arrays
 from bgfl.learning.export import export_model
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.sources import read_source, source_from_arrays
 from bgfl.protocol.errors import DataError, InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import dump_tensors
-from bgfl.publisher.starting import plan_blueprint, prepare_model
+from bgfl.publisher.initial_model import plan_blueprint, prepare_model
 
 PRELUDE = "import torch\nfrom torch import nn\n"
 LINEAR = "def build_model(input_shape, outputs):\n    return nn.Linear(input_shape[0], outputs)\n"

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bgfl.learning.preprocessing import encode
-from bgfl.learning.sources import choose_data_settings, hold_out, source_from_arrays
+from bgfl.data.preprocessing import encode
+from bgfl.data.sources import choose_data_settings, hold_out, source_from_arrays
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from bgfl.learning import preprocessing
-from bgfl.learning.preprocessing import encode
+from bgfl.data import preprocessing
+from bgfl.data.preprocessing import encode
+from bgfl.data.sources import hold_out, read_test
 from bgfl.learning.scores import quantities
-from bgfl.learning.sources import hold_out, read_test
 from bgfl.protocol.errors import DataError, InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.testbed.partition import partition

@@ -8,8 +8,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.sources import choose_data_settings, read_source
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.sources import choose_data_settings, read_source
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 

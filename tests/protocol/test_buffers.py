@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from bgfl.protocol.buffers import new_buffer
+from bgfl.local.buffers import new_buffer
 from bgfl.protocol.limits import MIB
 
 SIZE = 5 * MIB

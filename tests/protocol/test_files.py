@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bgfl.protocol.files import PRIVATE, write_atomically
+from bgfl.local.files import PRIVATE, write_atomically
 
 
 def test_makes_folders_and_replaces_with_the_mode_given(tmp_path):

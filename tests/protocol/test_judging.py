@@ -3,12 +3,12 @@ import hashlib
 import numpy as np
 import pytest
 
+from bgfl.keys.identity import Identity
 from bgfl.protocol.envelope import Codec
-from bgfl.protocol.identity import Identity
-from bgfl.protocol.judging import discounted, judge
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import Place, Scope, SignedStamp, Stamp
-from bgfl.protocol.screening import Solo, SoloReading
+from bgfl.protocol.screening.judging import discounted, judge
+from bgfl.protocol.screening.rule import Solo, SoloReading
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
 from bgfl.protocol.turn import Turn, TurnMember

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from bgfl.keys.identity import Identity
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.messages import Place, Scope, Signed, SignedStamp, SignedWork, Stamp, Work
 
 MEMBER, SCOPE = Identity(bytes([1]) * 32), Scope(chain=1, contract="0x1", task=1)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.protocol.screening import DAMPING, MILD_DAMPING, MOST_HEARINGS, Blend, Solo, SoloReading, screen
+from bgfl.protocol.screening.rule import DAMPING, MILD_DAMPING, MOST_HEARINGS, Blend, Solo, SoloReading, screen
 from bgfl.protocol.verdicts import Verdict
 
 HELPFUL, NEUTRAL, HARMFUL = Verdict.HELPFUL, Verdict.NEUTRAL, Verdict.HARMFUL

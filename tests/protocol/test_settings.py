@@ -1,7 +1,8 @@
 import pytest
 
+from bgfl.data.toml_files import read_task_file
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.settings import TaskSettings, parse_assignment, read_task_file
+from bgfl.protocol.settings import TaskSettings, parse_assignment
 from scripts import settings_page
 
 

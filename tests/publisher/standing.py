@@ -3,10 +3,10 @@
 import pandas as pd
 
 from bgfl import Client
-from bgfl.learning.sources import read_source
-from bgfl.protocol.keystore import save_identity
+from bgfl.data.sources import read_source
+from bgfl.data.toml_files import read_task_file
+from bgfl.keys.keystore import save_identity
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.settings import read_task_file
 from bgfl.testbed.forking import warm_up
 from tests.harness import Trial, blobs
 

@@ -1,10 +1,10 @@
 import pytest
 
+from bgfl.client.lookup import NoAccessError
+from bgfl.keys.identity import Identity
+from bgfl.keys.keystore import save_identity
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.protocol.identity import Identity
-from bgfl.protocol.keystore import save_identity
 from bgfl.publisher import seating
-from bgfl.publisher.finding import NoAccessError
 from tests.publisher.standing import Standing
 
 

@@ -2,9 +2,9 @@ import pytest
 from typer.testing import CliRunner
 
 from bgfl.cli.main import app
-from bgfl.protocol.cards import Card
-from bgfl.protocol.identity import Identity
-from bgfl.protocol.keystore import save_identity
+from bgfl.keys.cards import Card
+from bgfl.keys.identity import Identity
+from bgfl.keys.keystore import save_identity
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.deploy import deploy
 from bgfl.chain.membership import swarm_key
 from bgfl.chain.sender import Sender
-from bgfl.learning.sources import source_from_arrays
+from bgfl.client.client import Client
+from bgfl.data.sources import source_from_arrays
 from bgfl.node.site import Dataset, Site
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.trust import CodeTrust
-from bgfl.publisher.client import Client
+from bgfl.services.gateway import LocalChain
+from bgfl.services.kubo import Kubo
 from bgfl.testbed.forking import warm_up
-from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.kubo import Kubo
 from bgfl.testbed.nodes import NodeProcess
 from tests.harness import SMALL, blobs
 from tests.testbed.other_chains import bare_anvil, bare_ganache

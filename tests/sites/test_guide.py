@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bgfl.testbed import tools
-from bgfl.testbed.processes import Child
+from bgfl.services import tools
+from bgfl.services.processes import Child
 from tests.harness import ROOT
 from tests.sites.machines import Lan
 

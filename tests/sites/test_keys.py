@@ -6,10 +6,10 @@ import pytest
 from eth_account import Account
 
 from bgfl.cli.unlocking import unlock
-from bgfl.protocol.cards import Card
+from bgfl.keys.cards import Card
+from bgfl.keys.identity import Identity
+from bgfl.keys.keystore import load_identity, save_identity
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.identity import Identity
-from bgfl.protocol.keystore import load_identity, save_identity
 
 
 def test_a_new_key_is_a_private_keystore_that_another_wallet_opens(cli, tmp_path, monkeypatch):

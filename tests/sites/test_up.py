@@ -12,9 +12,10 @@ import psutil
 import pytest
 import urllib3
 
+from bgfl.client.client import Client
+from bgfl.data.toml_files import read_task_file
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.protocol.settings import TaskSettings, read_task_file
-from bgfl.publisher.client import Client
+from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed.standing.datasets import add_dataset, held_by, task_of
 from bgfl.testbed.standing.plan import Plan
 from tests.harness import bgfl

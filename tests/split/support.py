@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from bgfl.data.preprocessing import encode, fit_schema
+from bgfl.data.sources import choose_data_settings, source_from_arrays
 from bgfl.learning.learner import Learner
-from bgfl.learning.preprocessing import encode, fit_schema
-from bgfl.learning.sources import choose_data_settings, source_from_arrays
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.settings import TaskSettings
@@ -17,7 +17,7 @@ from bgfl.protocol.trust import CodeTrust
 from bgfl.split.crew import Crew
 from bgfl.split.device import Device
 from bgfl.split.edge import EdgeServer
-from bgfl.testbed.devices import Devices, Fleet
+from bgfl.testbed.run.devices import Devices, Fleet
 
 PUBLISHER = "0x" + "ab" * 20
 

@@ -10,7 +10,7 @@ from bgfl.protocol.tensors import load_tensors
 from bgfl.protocol.trust import CodeTrust
 from bgfl.split.messages import SendLabels, Train
 from bgfl.split.wire import Connection, RefusedError
-from bgfl.testbed.devices import Fleet
+from bgfl.testbed.run.devices import Fleet
 from tests.split.support import Task, examples
 
 

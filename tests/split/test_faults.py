@@ -4,7 +4,7 @@ import signal
 import numpy as np
 import pytest
 
-from bgfl.learning.preprocessing import encode
+from bgfl.data.preprocessing import encode
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.split import helper
 from bgfl.split.edge import EdgeServer

@@ -3,8 +3,8 @@ import logging
 import numpy as np
 import pytest
 
-from bgfl.learning.preprocessing import encode
-from bgfl.testbed.devices import Fleet
+from bgfl.data.preprocessing import encode
+from bgfl.testbed.run.devices import Fleet
 from tests.split.support import Task, distance, examples
 
 HOSTS = {1: ("device-1", "edge"), 2: ("device-1", "edge"), 3: ("device-1", "device-2", "edge")}

@@ -6,13 +6,13 @@ import tomllib
 import numpy as np
 from safetensors.numpy import load_file
 
-from bgfl.learning.sources import source_from_arrays
+from bgfl.data.sources import source_from_arrays
 from bgfl.protocol.settings import TaskSettings
 from bgfl.split.config import EdgeConfig
 from bgfl.split.crew import Crew
 from bgfl.split.edge import EdgeServer
 from bgfl.testbed.dividing import divide
-from bgfl.testbed.running import Scenario, run
+from bgfl.testbed.run.running import Scenario, run
 from tests.harness import bgfl, bgfl_json, blobs, command
 from tests.split.support import PUBLISHER, Task, distance, examples
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from bgfl.chain.state import Ballot, Model, Outcome, Vote
 from bgfl.leader.leading import Leader
-from bgfl.leader.verification import merged
 from bgfl.leader.voting import Voter
-from bgfl.node.conduct import Conduct
+from bgfl.node.parts import Conduct
 from bgfl.protocol import codecs
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.messages import SignedStamp
 from bgfl.protocol.verdicts import Ruling, Verdict
+from bgfl.verify.verification import merged
 
 CHEAT = 1
 FOREIGN = b"a file of some other task"

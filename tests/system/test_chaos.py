@@ -15,11 +15,11 @@ import urllib3
 
 from bgfl.chain.client import Admission
 from bgfl.chain.state import Outcome, Role, State
-from bgfl.node.conduct import Conduct
+from bgfl.keys.identity import Identity
 from bgfl.node.links import HttpLink
+from bgfl.node.parts import Conduct
 from bgfl.protocol.errors import UnavailableError
-from bgfl.protocol.identity import Identity
-from bgfl.testbed.kubo import connect_all
+from bgfl.services.kubo import connect_all
 
 SITES = 3
 NODES = 9

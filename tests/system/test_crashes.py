@@ -9,7 +9,7 @@ import urllib3
 from bgfl.chain.state import State
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.leader.leading import Leader
-from bgfl.node.conduct import Conduct
+from bgfl.node.parts import Conduct
 from bgfl.protocol.ledger import ABSENT
 
 ENDLESS = {"stop.rounds": 100_000, "screening": False, "step.silence": 2}

@@ -11,11 +11,11 @@ import urllib3
 from bgfl.chain.client import Admission, Chain
 from bgfl.chain.state import Role
 from bgfl.ipfs.store import fetch_specification
-from bgfl.node.conduct import Conduct
+from bgfl.keys.identity import Identity
 from bgfl.node.links import NONCE, TICKET
+from bgfl.node.parts import Conduct
 from bgfl.protocol.envelope import TaskKey, unseal
 from bgfl.protocol.errors import BgflError, ProtocolError
-from bgfl.protocol.identity import Identity
 from bgfl.protocol.messages import SignedTicket, Ticket
 from tests.system.test_task_life import PATIENT, Gated
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from bgfl.chain.state import Ending, Outcome, State
+from bgfl.data.preprocessing import encode
 from bgfl.ipfs.spool import MEMORY_BUDGET
-from bgfl.learning.preprocessing import encode
-from bgfl.node.conduct import Conduct
 from bgfl.node.member import Member
+from bgfl.node.parts import Conduct
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.merging import ONE
-from bgfl.testbed.attacks import ATTACKS
+from bgfl.testbed.faults.attacks import ATTACKS
 from tests.harness import wait_for_file
 
 PATIENT = {"step.quorum": 1, "step.silence": 60}
@@ -195,7 +195,7 @@ def test_dbscan_groups_take_several_steps_with_idle_leaders_and_light_verificati
 
 
 def test_a_node_declines_a_screening_rule_that_it_lacks(trial, monkeypatch):
-    monkeypatch.setattr("bgfl.protocol.screening.RULE", "from-a-later-release")
+    monkeypatch.setattr("bgfl.protocol.screening.rule.RULE", "from-a-later-release")
     task = trial.launch(2)
     assert task.is_over and len(task.declined) == 2
     assert all("lacks the task's screening rule, 'from-a-later-release'" in why for why in task.declined.values())

@@ -4,9 +4,9 @@ import socket
 import time
 from contextlib import contextmanager
 
-from bgfl.testbed import tools
-from bgfl.testbed.processes import Child
-from bgfl.testbed.sequencer.anvil import BLOCK_GAS_LIMIT, genesis_options
+from bgfl.services import tools
+from bgfl.services.processes import Child
+from bgfl.services.sequencer.anvil import BLOCK_GAS_LIMIT, genesis_options
 
 
 @contextmanager

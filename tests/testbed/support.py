@@ -19,8 +19,8 @@ import rlp
 import urllib3
 from eth_hash.auto import keccak
 
-from bgfl.protocol.identity import Identity
-from bgfl.testbed import tools
+from bgfl.keys.identity import Identity
+from bgfl.services import tools
 
 ROOT = Path(__file__).parents[2]
 

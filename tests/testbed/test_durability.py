@@ -12,8 +12,8 @@ import pytest
 import urllib3
 
 from bgfl.protocol.errors import UnavailableError
-from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.sequencer import errors, journal, snapshots
+from bgfl.services.gateway import LocalChain
+from bgfl.services.sequencer import errors, journal, snapshots
 from tests.testbed.support import ADMIN, MEMBER, OUTSIDER, RefusedError, Rpc, found_consortium, isolated
 
 NOTE = b"n" * 64  # makes the registry log the block's time

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.testbed.certificates import make_self_signed
-from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.sequencer import errors
-from bgfl.testbed.sequencer.rpc import BATCH_LIMIT, METHODS, REQUEST_LIMIT
+from bgfl.services.certificates import make_self_signed
+from bgfl.services.gateway import LocalChain
+from bgfl.services.sequencer import errors
+from bgfl.services.sequencer.rpc import BATCH_LIMIT, METHODS, REQUEST_LIMIT
 from tests.testbed.support import (
     ADMIN,
     MEMBER,

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from bgfl.testbed.sequencer.journal import DamagedJournalError, Journal, decode, encode
+from bgfl.services.sequencer.journal import DamagedJournalError, Journal, decode, encode
 
 RECORD = st.dictionaries(st.text(max_size=4), st.integers() | st.text(max_size=8) | st.lists(st.text()), max_size=3)
 RECORDS = st.lists(RECORD, min_size=1, max_size=4)

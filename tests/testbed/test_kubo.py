@@ -10,7 +10,7 @@ import urllib3
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.testbed.kubo import Kubo, connect_all
+from bgfl.services.kubo import Kubo, connect_all
 from tests.testbed.support import isolated, own_address
 
 KEY = bytes(range(32))

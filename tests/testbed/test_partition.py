@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bgfl.learning.sources import read_source, source_from_arrays
+from bgfl.data.sources import read_source, source_from_arrays
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.testbed.partition import partition

@@ -8,13 +8,13 @@ import psutil
 import pytest
 
 from bgfl.protocol.errors import UnavailableError
-from bgfl.testbed.processes import Child
+from bgfl.services.processes import Child
 from tests.testbed.support import ADMIN, assert_all_end
 
 SERVICES = f"""
 import os, pathlib, signal
-from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.kubo import Kubo
+from bgfl.services.gateway import LocalChain
+from bgfl.services.kubo import Kubo
 
 with LocalChain(pathlib.Path("chain"), "{ADMIN.address}"), Kubo(pathlib.Path("ipfs")) as kubo:
     os.kill(kubo.pid, signal.SIGSTOP)
@@ -23,7 +23,7 @@ with LocalChain(pathlib.Path("chain"), "{ADMIN.address}"), Kubo(pathlib.Path("ip
 """
 FORK = """
 import os, pathlib
-from bgfl.testbed.processes import Child
+from bgfl.services.processes import Child
 
 child = Child("sleep", ["sleep", "600"], pathlib.Path("log"))
 if os.fork() == 0:

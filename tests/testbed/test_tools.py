@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.testbed import tools
-from bgfl.testbed.gateway import LocalChain
-from bgfl.testbed.kubo import Kubo
+from bgfl.services import tools
+from bgfl.services.gateway import LocalChain
+from bgfl.services.kubo import Kubo
 from tests.testbed.support import ADMIN
 
 WORKING_NPM = """

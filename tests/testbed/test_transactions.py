@@ -8,8 +8,8 @@ from eth_account import Account
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.testbed.sequencer.errors import RpcError
-from bgfl.testbed.sequencer.transactions import TRANSACTION_LIMIT, parse
+from bgfl.services.sequencer.errors import RpcError
+from bgfl.services.sequencer.transactions import TRANSACTION_LIMIT, parse
 from tests.testbed.support import ADMIN
 
 FEES = st.sampled_from(

@@ -11,8 +11,8 @@ from bgfl.protocol.errors import ProtocolError
 
 if TYPE_CHECKING:
     from bgfl.audit.report import AuditReport
+    from bgfl.client.client import Client
     from bgfl.protocol.trust import CodeTrust
-    from bgfl.publisher.client import Client
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def audit(
     if target.isdecimal():
         report = _audit_live(client_with_key(consortium, key, ipfs), int(target), trust, updates)
     else:
-        from bgfl.testbed.run_folder import RunFolder
+        from bgfl.audit.run_folder import RunFolder
 
         report = RunFolder(Path(target)).audit(trust, updates=updates)
     say_json(report) if as_json else _show(report)
@@ -47,7 +47,7 @@ def audit(
 def _audit_live(client: Client, number: int, trust: CodeTrust, updates: bool) -> AuditReport:
     """The files are opened first, so that this site's IPFS being down is not taken for the publisher's fault."""
     from bgfl.audit.auditing import audit
-    from bgfl.publisher.finding import NoAccessError
+    from bgfl.client.lookup import NoAccessError
 
     try:
         store = client.store(client.reader.refresh().task(number))

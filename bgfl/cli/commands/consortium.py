@@ -50,9 +50,9 @@ def chain(
 ) -> None:
     """Run the bundled chain. Its first start deploys the contracts and writes the connection file."""
     from bgfl.chain.deploy import deploy
-    from bgfl.testbed import hosts
-    from bgfl.testbed.gateway import LocalChain
-    from bgfl.testbed.supervising import Supervisor
+    from bgfl.services import hosts
+    from bgfl.services.gateway import LocalChain
+    from bgfl.services.supervising import Supervisor
 
     admin = None
     if not file.exists():
@@ -102,7 +102,7 @@ def admit(
     """Admit members, and add them to the connection file."""
     from bgfl.chain import membership
     from bgfl.chain.state import Role
-    from bgfl.protocol.cards import Card
+    from bgfl.keys.cards import Card
 
     read, roles = [Card.load(card) for card in cards], reduce(operator.or_, (Role[each.name] for each in role))
     wei = None if funds is None else int(Decimal(str(funds)) * 10**18)
@@ -172,8 +172,8 @@ def ipfs(
 ) -> None:
     """Run this site's Kubo, in the consortium's private swarm. It notices a new connection file by itself."""
     from bgfl.chain.connection import Connection
-    from bgfl.testbed.site_kubo import SiteKubo
-    from bgfl.testbed.supervising import Supervisor
+    from bgfl.services.site_kubo import SiteKubo
+    from bgfl.services.supervising import Supervisor
 
     addresses = {"swarm_host": host, "swarm_port": swarm_port, "api_port": api_port}
     kubo = SiteKubo(folder, unlock(key), lambda: Connection.load(file), **addresses)

@@ -37,10 +37,10 @@ def init(
     import json
     import shlex
 
-    from bgfl.learning.preprocessing import encode
-    from bgfl.learning.sources import choose_data_settings, read_source
-    from bgfl.protocol.files import write_atomically
-    from bgfl.publisher.starting import model_code, plan_blueprint, prepare_model
+    from bgfl.data.preprocessing import encode
+    from bgfl.data.sources import choose_data_settings, read_source
+    from bgfl.local.files import write_atomically
+    from bgfl.publisher.initial_model import model_code, plan_blueprint, prepare_model
     from bgfl.publisher.task_file import task_file
 
     source = read_source(file, settings.data, model_code(settings.model))

@@ -11,7 +11,7 @@ from bgfl.cli.unlocking import password_for, unlock
 from bgfl.protocol.errors import InputError
 
 if TYPE_CHECKING:
-    from bgfl.protocol.cards import Card
+    from bgfl.keys.cards import Card
 
 app = typer.Typer(name="keys", help="Make and inspect encrypted key files.", no_args_is_help=True)
 
@@ -30,9 +30,9 @@ def new(
     port: Port = 4001,
 ) -> None:
     """Make a key, and print its address. The password is asked for, or read from BGFL_PASSWORD(_FILE)."""
-    from bgfl.protocol.cards import Card
-    from bgfl.protocol.identity import Identity
-    from bgfl.protocol.keystore import save_identity
+    from bgfl.keys.cards import Card
+    from bgfl.keys.identity import Identity
+    from bgfl.keys.keystore import save_identity
 
     if host and name is None:
         raise InputError("--host goes on a card, which needs --name")
@@ -55,7 +55,7 @@ def card(
     port: Port = 4001,
 ) -> None:
     """Write KEY.card.json, which the administrator needs to admit the key. It holds no secret."""
-    from bgfl.protocol.cards import Card
+    from bgfl.keys.cards import Card
 
     _write(Card.of(unlock(path), name, host, port), path)
 
@@ -63,7 +63,7 @@ def card(
 @app.command()
 def address(path: Annotated[Path, Argument(metavar="FILE", help="A key file, or a *.card.json.")]) -> None:
     """Print the address of a key or a card."""
-    from bgfl.protocol.cards import Card
+    from bgfl.keys.cards import Card
 
     say((Card.load(path) if path.name.endswith(".card.json") else unlock(path)).address)
 

@@ -11,7 +11,7 @@ from bgfl.cli.output import AsJson, one_line, say, say_json, say_table
 from bgfl.protocol.errors import InputError
 
 if TYPE_CHECKING:
-    from bgfl.publisher.client import Client
+    from bgfl.client.client import Client
 
 app = typer.Typer()
 
@@ -22,7 +22,7 @@ Group = Annotated[int | None, Option(metavar="G", help="By default the nearest."
 def newcomers(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
     """List the nodes that wait to be enrolled in a running task."""
     from bgfl.chain import moving
-    from bgfl.publisher.viewing import who
+    from bgfl.client.viewing import who
 
     state = client_for(consortium).reader.refresh()
     found = state.task(task)

@@ -14,8 +14,8 @@ from bgfl.cli.output import AsJson, counted, note, one_line, say, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
-    from bgfl.publisher.client import Client
-    from bgfl.publisher.views import TaskStatus
+    from bgfl.client.client import Client
+    from bgfl.client.views import TaskStatus
 
 app = typer.Typer()
 

@@ -13,7 +13,7 @@ from bgfl.cli.output import AsJson, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
-    from bgfl.testbed.running import Scenario
+    from bgfl.testbed.run.running import Scenario
 
 app = typer.Typer()
 
@@ -50,7 +50,7 @@ def demo(
     began = _begin()
     from bgfl.testbed.demo import SETTINGS, digits
     from bgfl.testbed.dividing import divide
-    from bgfl.testbed.running import Scenario
+    from bgfl.testbed.run.running import Scenario
 
     options = {"groups.count": min(3, nodes) if groups is None else groups, "stop.rounds": rounds, "seed": seed}
     division = divide(task_settings(SETTINGS, options, assignments), digits(), None, None, partition, nodes)
@@ -102,12 +102,12 @@ def run(
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
     began = _begin("bgfl.learning.private") if settings.privacy.guarantee else _begin()
-    from bgfl.learning.sources import read_source, read_test
-    from bgfl.publisher.starting import model_code
-    from bgfl.testbed.conditions import Conditions
-    from bgfl.testbed.devices import Fleet
+    from bgfl.data.sources import read_source, read_test
+    from bgfl.publisher.initial_model import model_code
     from bgfl.testbed.dividing import divide
-    from bgfl.testbed.running import Scenario
+    from bgfl.testbed.faults.conditions import Conditions
+    from bgfl.testbed.run.devices import Fleet
+    from bgfl.testbed.run.running import Scenario
 
     adjustments = [Conditions.parse(speed, slow, bandwidth, offline).adjustment(nodes, settings.seed)]
     code = model_code(settings.model)
@@ -131,10 +131,10 @@ def _begin(*modules: str) -> float:
 
 def _carry_out(scenario: Scenario, out: Path | str, as_json: bool) -> None:
     """`out` is a folder, or the stem of a new one's name."""
+    from bgfl.audit.run_folder import new_folder
     from bgfl.cli.progress import LiveProgress
     from bgfl.cli.run_summary import show_summary
-    from bgfl.testbed import running
-    from bgfl.testbed.run_folder import new_folder
+    from bgfl.testbed.run import running
 
     with LiveProgress() as progress:
         summary = running.run(scenario, out if isinstance(out, Path) else new_folder(out), progress)

@@ -30,7 +30,7 @@ def serve(
     """Serve the REST API and the dashboard."""
     from bgfl.api.guards import token_from
     from bgfl.api.server import ApiServer
-    from bgfl.protocol.places import home
+    from bgfl.local.places import home
 
     client = client_with_key(consortium, key, ipfs)
     token_file = token_file or (None if os.environ.get("BGFL_TOKEN") else home() / "serve.token")

@@ -44,7 +44,7 @@ def up(
     port: Annotated[int | None, Option(min=0, max=65_535, metavar="N", help="The API's; 8000 at first.")] = None,
 ) -> None:
     """Start a local consortium in the background, or resume it. BGFL_HOME says where it is kept."""
-    from bgfl.protocol import places
+    from bgfl.local import places
     from bgfl.testbed.standing.home import Home
     from bgfl.testbed.standing.plan import PUBLISHER
 
@@ -73,7 +73,7 @@ def up(
 @app.command()
 def down() -> None:
     """Stop the local consortium. Its tasks, credits and models are kept for the next `bgfl up`."""
-    from bgfl.protocol import places
+    from bgfl.local import places
     from bgfl.testbed.standing.home import Home
 
     home = Home(places.home())
@@ -175,7 +175,7 @@ def _add(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSettings, 
 
 
 def _say_what_next(home: Home, plan: Plan, dataset: str) -> None:
-    from bgfl.protocol.places import CONNECTION
+    from bgfl.local.places import CONNECTION
     from bgfl.testbed.standing.plan import PUBLISHER
 
     api, task = plan.url(PUBLISHER, "api"), home.path / "tasks" / dataset / "task.toml"

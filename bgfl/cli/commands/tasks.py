@@ -10,7 +10,7 @@ from bgfl.cli.options import ConsortiumFile, TaskNumber, client_for
 from bgfl.cli.output import AsJson, counted, one_line, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from bgfl.publisher.views import Credit, NodeView, TaskStatus, Wait, Who
+    from bgfl.client.views import Credit, NodeView, TaskStatus, Wait, Who
 
 app = typer.Typer()
 

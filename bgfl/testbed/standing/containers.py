@@ -13,10 +13,10 @@ from typing import NoReturn
 import urllib3
 
 from bgfl.protocol.errors import InputError
+from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.founding import Founding, start_chain
 from bgfl.testbed.standing.keys import Secrets
 from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
-from bgfl.testbed.supervising import Supervisor
 
 log = logging.getLogger(__name__)
 

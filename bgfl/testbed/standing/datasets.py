@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from bgfl.learning.sources import read_source
+from bgfl.data.sources import read_source
+from bgfl.local.files import sync_folder, write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.files import sync_folder, write_atomically
 from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed import demo
 from bgfl.testbed.dividing import Division, divide
@@ -43,7 +43,7 @@ def add_dataset(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSet
     name = settings.dataset
     if not re.fullmatch(r"\w[\w-]*", name) or name == DEMO:
         raise InputError(f"'{name}' cannot name a dataset; give another, of letters, digits and '-', with --dataset")
-    from bgfl.publisher.starting import model_code
+    from bgfl.publisher.initial_model import model_code
 
     code, task = model_code(settings.model), task_of(kit, name)
     source = read_source(data, settings.data, code)
@@ -79,7 +79,7 @@ def _write_shares(division: Division, plan: Plan, site: str, folder: Path) -> No
 
 def _write_task(division: Division, kit: Path) -> None:
     """The task file comes last: that it exists says that the dataset is complete."""
-    from bgfl.publisher.starting import plan_blueprint
+    from bgfl.publisher.initial_model import plan_blueprint
     from bgfl.publisher.task_file import task_file
 
     path, blueprint = task_of(kit, division.settings.dataset), plan_blueprint(division.settings, division.validation)

@@ -7,12 +7,12 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.deploy import deploy
 from bgfl.chain.membership import admit
 from bgfl.chain.state import Role
+from bgfl.keys.cards import Card
 from bgfl.protocol.base import Record
-from bgfl.protocol.cards import Card
-from bgfl.testbed.gateway import LocalChain
+from bgfl.services.gateway import LocalChain
+from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.keys import Secrets
 from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
-from bgfl.testbed.supervising import Supervisor
 
 
 class Founding(Record):

@@ -13,9 +13,9 @@ from typing import NoReturn
 import psutil
 from filelock import FileLock
 
+from bgfl.local.files import write_atomically
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.protocol.files import write_atomically
-from bgfl.testbed import tools
+from bgfl.services import tools
 from bgfl.testbed.standing.keys import Secrets, hand_out_secrets
 from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
 
@@ -102,10 +102,10 @@ class Home:
         from bgfl.testbed.forking import warm_up_as_twin
 
         warm_up_as_twin()
+        from bgfl.services.supervising import Supervisor
         from bgfl.testbed.standing.founding import start_chain
         from bgfl.testbed.standing.publisher import start_publisher
         from bgfl.testbed.standing.site import start_site
-        from bgfl.testbed.supervising import Supervisor
 
         plan = Plan.from_bytes(self._plan.read_bytes())
         places = {part: (self.root / part, Secrets.of(self.root / part)) for part in plan.parts}

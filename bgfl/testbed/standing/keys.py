@@ -4,10 +4,10 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from bgfl.protocol.derivation import derive
+from bgfl.keys.derivation import derive
+from bgfl.keys.identity import Identity
+from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.files import PRIVATE, write_atomically
-from bgfl.protocol.identity import Identity
 from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
 
 _SHORTEST = 32

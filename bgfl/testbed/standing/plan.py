@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from bgfl.keys.cards import SWARM_PORT
 from bgfl.protocol.base import Record
-from bgfl.protocol.cards import SWARM_PORT
 from bgfl.protocol.errors import InputError
 
 CHAIN, PUBLISHER = "chain", "publisher"

@@ -9,17 +9,17 @@ import urllib3
 from bgfl.chain.abi import RevertError
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
-from bgfl.protocol.files import PRIVATE, write_atomically
-from bgfl.protocol.keystore import save_identity
-from bgfl.protocol.places import CONNECTION
-from bgfl.publisher.client import Client
+from bgfl.client.client import Client
+from bgfl.keys.keystore import save_identity
+from bgfl.local.files import PRIVATE, write_atomically
+from bgfl.local.places import CONNECTION
 from bgfl.publisher.seating import is_ready_to_group
-from bgfl.testbed.processes import Child, Service
-from bgfl.testbed.site_kubo import SiteKubo
+from bgfl.services.processes import Child, Service
+from bgfl.services.site_kubo import SiteKubo
+from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.datasets import DEMO, stock_kit_with_demo, task_of
 from bgfl.testbed.standing.keys import Secrets
 from bgfl.testbed.standing.plan import LOOPBACK, PUBLISHER, Plan
-from bgfl.testbed.supervising import Supervisor
 
 _KEY, _TOKEN = "publisher.json", "token"
 _INDEXING_SECONDS = 600

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from bgfl.node.site import Dataset, Site
 from bgfl.protocol.trust import CodeTrust
+from bgfl.services.site_kubo import SiteKubo
+from bgfl.services.supervising import Supervisor
 from bgfl.testbed.layout import lay_out
 from bgfl.testbed.nodes import NodeProcess
-from bgfl.testbed.site_kubo import SiteKubo
 from bgfl.testbed.standing.datasets import held_by, stock_site_with_demo
 from bgfl.testbed.standing.founding import Founding
 from bgfl.testbed.standing.keys import Secrets
 from bgfl.testbed.standing.plan import Plan
-from bgfl.testbed.supervising import Supervisor
 
 
 def start_site(

@@ -1,0 +1,98 @@
+"""The routes that anyone who reaches the server may read."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from bgfl.api.answers import SERIES_POINTS
+from bgfl.api.service import LARGEST_PAGE, Address, Paging, Serving, problems
+from bgfl.api.views import Costs, CreditSeries, Page, TurnView
+from bgfl.client import views
+from bgfl.client.lookup import find_submission
+
+router = APIRouter(responses=problems(404, 503))
+
+
+@router.get("/tasks")
+def tasks(service: Serving, window: Paging) -> Page[views.TaskSummary]:
+    return service.current().tasks(window)
+
+
+@router.get("/tasks/{task}")
+def status(service: Serving, task: int) -> views.TaskStatus:
+    """Its progress, who it waits for, and why a node does not take part."""
+    return service.current().status(task)
+
+
+@router.get("/tasks/{task}/groups")
+def groups(service: Serving, task: int, window: Paging) -> Page[views.GroupView]:
+    return service.current().groups(task, window)
+
+
+@router.get("/tasks/{task}/groups/{group}/ledger")
+def ledger(service: Serving, task: int, group: int, window: Paging) -> Page[views.SubmissionView]:
+    """The group's submissions, each with the CID of its record and of the one before."""
+    return service.current().ledger(task, group, window)
+
+
+@router.get("/tasks/{task}/submissions/{submission}")
+def submission(service: Serving, task: int, submission: int) -> views.SubmissionDetail:
+    """Its votes and verdicts. Where the server's key opens the record, also each ruling's reason and weight."""
+    client = service.current().client
+    found = client.reader.state.task(task)
+    return client.describe_submission(found, find_submission(found, submission))
+
+
+@router.get("/tasks/{task}/turns")
+def turns(service: Serving, task: int, window: Paging) -> Page[TurnView]:
+    """Every group's turns, in the order in which they opened."""
+    return service.current().turns(task, window)
+
+
+@router.get("/tasks/{task}/credits")
+def credits(service: Serving, task: int, window: Paging) -> Page[views.Credit]:
+    return service.current().credits(task, window)
+
+
+@router.get("/tasks/{task}/credits/history")
+def credit_history(service: Serving, task: int, window: Paging) -> Page[views.CreditMove]:
+    return service.current().credit_history(task, window)
+
+
+@router.get("/tasks/{task}/credits/series")
+def credit_series(
+    service: Serving, task: int, points: Annotated[int, Query(ge=2, le=LARGEST_PAGE)] = SERIES_POINTS
+) -> CreditSeries:
+    return service.current().credit_series(task, points)
+
+
+@router.get("/tasks/{task}/models")
+def models(service: Serving, task: int, window: Paging) -> Page[views.VersionView]:
+    """Every version, from 0, the initial weights."""
+    return service.current().models(task, window)
+
+
+@router.get("/tasks/{task}/models/{version}")
+def model(service: Serving, task: int, version: int) -> views.VersionView:
+    return service.current().model(task, version)
+
+
+@router.get("/tasks/{task}/costs")
+def costs(service: Serving, task: int) -> Costs:
+    return service.current().costs(task)
+
+
+@router.get("/nodes")
+def nodes(service: Serving, window: Paging) -> Page[views.NodeView]:
+    return service.current().nodes(window)
+
+
+@router.get("/nodes/{address}")
+def node(service: Serving, address: Address) -> views.NodeView:
+    return service.current().node(address)
+
+
+@router.get("/nodes/{address}/credits")
+def node_credits(service: Serving, address: Address, window: Paging) -> Page[views.CreditMove]:
+    """Each move of the node's credit, task by task."""
+    return service.current().node_credits(address, window)

@@ -1,0 +1,1 @@
+"""The Python API, and the views that it answers with."""

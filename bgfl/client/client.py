@@ -1,0 +1,247 @@
+"""The Python API. The command line and the REST API call it too."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
+
+from bgfl.chain.client import Chain
+from bgfl.chain.connection import Connection
+from bgfl.chain.state import Consortium, Member, State, Submission, Task
+from bgfl.client import viewing, views
+from bgfl.client.lookup import NoAccessError, find_connection, find_submission, find_version
+from bgfl.data.toml_files import read_task_file
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.keys.identity import Identity
+from bgfl.protocol.errors import BgflError, InputError
+from bgfl.protocol.ledger import LedgerRecord
+from bgfl.protocol.settings import TaskSettings
+from bgfl.publisher.pruning import Prunable, prunable
+from bgfl.publisher.seating import is_ready_to_group, select_and_group
+
+if TYPE_CHECKING:
+    from bgfl.publisher.drafting import Draft
+
+Notes = Callable[[str], None]
+_STORES_KEPT = 8
+
+
+def _unsaid(text: str) -> None:
+    pass
+
+
+class Client:
+    """One participant's way in to a consortium. Reading needs neither a key nor IPFS.
+
+    `consortium` is a connection file, found as the command line finds it. `key` and `ipfs` default to BGFL_KEY and
+    BGFL_IPFS, and then to what that file names. `password` defaults to BGFL_PASSWORD.
+    """
+
+    def __init__(
+        self,
+        consortium: Connection | Path | str | None = None,
+        *,
+        key: Identity | Path | str | None = None,
+        password: str | None = None,
+        ipfs: str | None = None,
+    ) -> None:
+        self.connection = consortium if isinstance(consortium, Connection) else find_connection(consortium)
+        self.chain = Chain(self.connection)
+        self.reader = self.chain.reader
+        self._key = key or os.environ.get("BGFL_KEY") or self.connection.key
+        self._password = os.environ.get("BGFL_PASSWORD", "") if password is None else password
+        self.kubo = KuboClient(ipfs or os.environ.get("BGFL_IPFS") or self.connection.ipfs)
+        self._stores: LRUCache[int, TaskStore] = LRUCache(_STORES_KEPT)
+
+    def tasks(self) -> list[views.TaskSummary]:
+        with self._reading() as consortium:
+            return [viewing.task_summary(consortium, task) for task in consortium.tasks.values()]
+
+    def status(self, task: int) -> views.TaskStatus:
+        with self._reading() as consortium:
+            return viewing.task_status(consortium, consortium.task(task), time.time())
+
+    def credits(self, task: int) -> list[views.Credit]:
+        with self._reading() as consortium:
+            found = consortium.task(task)
+            return viewing.credits(consortium, found, found.seats.values())
+
+    def credit_history(self, task: int) -> list[views.CreditMove]:
+        with self._reading() as consortium:
+            found = consortium.task(task)
+            return [viewing.credit_move(found, change) for change in found.credit_history]
+
+    def models(self, task: int) -> list[views.VersionView]:
+        """Every version, from 0, the initial weights."""
+        with self._reading() as consortium:
+            found = consortium.task(task)
+            return [viewing.version_view(found, version) for version in found.versions]
+
+    def nodes(self) -> list[views.NodeView]:
+        with self._reading() as consortium:
+            members = viewing.nodes_of(consortium)
+        return self.describe_nodes(members)
+
+    def describe_nodes(self, members: Sequence[Member]) -> list[views.NodeView]:
+        reputations = [self.chain.reputation(member.address) for member in members]
+        with self.reader.changed:
+            return [viewing.node_view(self.reader.state, *each) for each in zip(members, reputations, strict=True)]
+
+    def submission(self, task: int, number: int) -> views.SubmissionDetail:
+        """Its votes and verdicts; with the task's key, also each ruling's reason and weight."""
+        with self._reading() as consortium:
+            found = consortium.task(task)
+        return self.describe_submission(found, find_submission(found, number))
+
+    def describe_submission(self, task: Task, submission: Submission) -> views.SubmissionDetail:
+        record: LedgerRecord | str
+        try:
+            record = self.store(task).record(submission.record)
+        except BgflError as error:
+            record = str(error)
+        with self.reader.changed:
+            return viewing.submission_detail(self.reader.state, task, submission, record)
+
+    def publish(self, task: TaskSettings | Path | str, validation: Path | str | None = None) -> int:
+        """Publishes a task file or settings, and returns the task's number once `start` has."""
+        number = self.open(self.draft(task, validation))
+        self.start(number)
+        return number
+
+    def draft(
+        self, task: TaskSettings | Path | str, validation: Path | str | None = None, note: Notes = _unsaid
+    ) -> Draft:
+        """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user."""
+        settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
+        if not (validation := validation or settings.validation):
+            raise InputError('a task needs validation rows: set validation = "FILE" in the task file')
+        from bgfl.data.sources import choose_data_settings, read_source
+        from bgfl.publisher.drafting import draft_task
+        from bgfl.publisher.initial_model import model_code
+
+        source = read_source(validation, settings.data, model_code(settings.model))
+        data, notes = choose_data_settings(source, settings.data)
+        draft = draft_task(settings.model_copy(update={"data": data}), source)
+        for text in (*notes, *draft.start.notes):
+            note(text)
+        return draft
+
+    def open(self, draft: Draft) -> int:
+        """Puts the task on the chain, for nodes to join. Unless `start` follows, it fails."""
+        from bgfl.publisher.publishing import publish
+
+        return publish(self.signer, self.kubo, draft)[0]
+
+    def group(self, task: int, note: Notes = _unsaid) -> None:
+        """Waits for nodes to join an open task, and groups them. If it is interrupted, call it again."""
+        found = self.reader.refresh().task(task)
+        if found.state == State.OPEN:
+            self._check_own(found, "group")
+            store = self.store(found)
+            note(f"Waiting up to {max(0, found.join_by - time.time()):.0f} s for nodes to join.")
+            self.reader.follow_until(lambda: is_ready_to_group(self.reader.state, found))
+            select_and_group(self.signer, found, store.specification.settings, store.key)
+
+    def start(self, task: int, note: Notes = _unsaid) -> views.TaskStatus:
+        """Groups the task, and stays until its nodes hold its files, so that this site can then go offline."""
+        self.group(task, note)
+        found = self.reader.state.task(task)
+        if found.state == State.RUNNING and not _has_spread(found):
+            note("Waiting for the first vote, which shows that nodes hold the task's files.")
+            give_up = time.monotonic() + found.rules.turn_seconds + 2 * found.rules.vote_seconds
+            self.reader.follow_until(lambda: _has_spread(found) or time.monotonic() > give_up)
+            if not _has_spread(found):
+                note("No submission has been accepted yet, so keep this site's IPFS running.")
+        return self.status(task)
+
+    def wait(self, task: int, progress: Callable[[Task], None] = lambda task: None) -> views.TaskStatus:
+        """Returns once the task has finished, failed or been cancelled."""
+        found = self.reader.refresh().task(task)
+
+        def is_over() -> bool:
+            if found.started:
+                progress(found)
+            return found.is_over
+
+        self.reader.follow_until(is_over)
+        return self.status(task)
+
+    def cancel(self, task: int) -> views.TaskStatus:
+        self._check_own(self.reader.refresh().task(task), "cancel")
+        self.signer.cancel(task)
+        return self.status(task)
+
+    def export(self, task: int, folder: Path | str, version: int | None = None) -> views.VersionView:
+        """Saves a version, by default the best, as a folder for `bgfl predict`."""
+        from bgfl.publisher.exporting import check_free, export_version
+
+        found, scope = self.reader.refresh().task(task), self.connection.scope(task)
+        chosen = find_version(found, version)
+        check_free(Path(folder), scope)
+        export_version(found, scope, self.store(found), chosen, Path(folder))
+        return viewing.version_view(found, chosen)
+
+    def prunable(self, task: int) -> Prunable:
+        """The members' updates that nothing needs any more but a full audit."""
+        return prunable(self.reader, self.reader.refresh().task(task), self.store)
+
+    def prune(self, prunable: Prunable) -> None:
+        """Unpins them at this site, and has its IPFS drop whatever is not pinned."""
+        for cid in prunable.updates:
+            self.kubo.unpin(cid)
+        self.kubo.collect_garbage()
+
+    def store(self, task: Task) -> TaskStore:
+        """The task's files, opened with the key that is sealed to its publisher, auditors and seated nodes."""
+        with self.reader.changed:
+            if known := self._stores.get(task.number):
+                return known
+        identity = self.identity
+        specification = fetch_specification(self.kubo, task.specification)
+        try:
+            sealed = task.sealed_keys.get(identity.address) or bytes.fromhex(specification.keys[identity.address])
+        except KeyError, ValueError:
+            raise NoAccessError(
+                f"{identity.address} is not task {task.number}'s publisher, auditor or node, so it lacks the task's key"
+            ) from None
+        store = TaskStore(self.kubo, identity.open_key(sealed), specification)
+        with self.reader.changed:
+            return self._stores.setdefault(task.number, store)
+
+    @cached_property
+    def identity(self) -> Identity:
+        if self._key is None:
+            raise NoAccessError("this needs a key file: give --key, or set BGFL_KEY")
+        if isinstance(self._key, Identity):
+            return self._key
+        from bgfl.keys.keystore import load_identity, needs_password
+
+        path = Path(self._key)
+        return load_identity(path, self._password if needs_password(path) else "")
+
+    @cached_property
+    def signer(self) -> Chain:
+        chain = Chain(self.connection, self.identity)
+        chain.reader = self.reader
+        return chain
+
+    def _check_own(self, task: Task, action: str) -> None:
+        if task.publisher != self.identity.address:
+            raise NoAccessError(f"only its publisher, {task.publisher}, can {action} task {task.number}")
+
+    @contextmanager
+    def _reading(self) -> Iterator[Consortium]:
+        consortium = self.reader.refresh()
+        with self.reader.changed:
+            yield consortium
+
+
+def _has_spread(task: Task) -> bool:
+    """To accept a submission, a majority of a committee has fetched the task's files, and each node pins them."""
+    return task.is_over or bool(task.recent_records)

@@ -1,0 +1,60 @@
+"""A card: what a newcomer sends to the administrator in order to be admitted. It holds no secret."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from bgfl.keys.derivation import PeerKey
+from bgfl.keys.identity import Identity
+from bgfl.local.files import write_atomically
+from bgfl.protocol.base import Record
+from bgfl.protocol.errors import InputError, ProtocolError
+from bgfl.protocol.settings import Address
+from bgfl.protocol.signatures import signer_of
+
+SWARM_PORT = 4001
+_HOST = re.compile(r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?")
+
+
+class Card(Record):
+    """It is signed, so whoever has checked its address can rely on the rest."""
+
+    format: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=64)
+    address: Address
+    encryption_key: str = Field(pattern="^[0-9a-f]{64}$")
+    peer: str | None = Field(None, pattern=rf"^/(ip4|dns4)/{_HOST.pattern}/tcp/\d{{1,5}}/p2p/\w+$")
+    signature: str = ""
+
+    @classmethod
+    def of(cls, member: Identity, name: str, host: str | None = None, port: int = SWARM_PORT) -> Card:
+        """`host` and `port` are where other sites reach this member's Kubo."""
+        if host is not None and not _HOST.fullmatch(host):
+            raise InputError(f"'{host}' is neither a host name nor an IPv4 address")
+        kind = "ip4" if host and host.replace(".", "").isdigit() else "dns4"
+        fields = {
+            "name": name,
+            "address": member.address,
+            "encryption_key": member.encryption_key.hex(),
+            "peer": host and f"/{kind}/{host}/tcp/{port}/p2p/{PeerKey(member).id}",
+        }
+        card = cls.from_user(fields, "the card")
+        return card.model_copy(update={"signature": member.sign("card", card.to_bytes())})
+
+    @classmethod
+    def load(cls, path: Path) -> Card:
+        try:
+            card = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+            signer = signer_of("card", card.model_copy(update={"signature": ""}).to_bytes(), card.signature)
+        except OSError as error:
+            raise InputError(f"cannot read the card {path}: {error.strerror}") from None
+        except ValueError, ProtocolError:
+            raise InputError(f"{path} is not a card; its owner makes one with `bgfl keys card`") from None
+        if signer != card.address:
+            raise InputError(f"{path} has been changed since its owner signed it; ask for it again")
+        return card
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")

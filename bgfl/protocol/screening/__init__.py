@@ -1,0 +1,1 @@
+"""Which updates are kept, and what each does to its member's credit."""

@@ -1,0 +1,1 @@
+"""The programs that a real site runs, and keeping them alive."""

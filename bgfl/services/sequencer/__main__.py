@@ -1,0 +1,56 @@
+"""Started by `LocalChain`, with its settings as JSON. SIGKILL is as safe a way to stop it as any."""
+
+import contextlib
+import json
+import logging
+import resource
+import signal
+import socket
+import ssl
+import sys
+from functools import partial
+from pathlib import Path
+
+from bgfl.net.server import Server
+from bgfl.protocol.errors import BgflError, InputError, UnavailableError
+from bgfl.services.sequencer import rpc
+from bgfl.services.sequencer.sequencer import Ledger
+
+_OPEN_FILES = 1024
+
+
+def serve(
+    folder: str, anvil: str, admin: str | None, host: str, port: int, block_time: float | None, certificate: str | None
+) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))  # macOS starts at 256
+    tls = _tls_context(certificate) if certificate else None
+    ledger = Ledger(Path(folder), Path(anvil), admin, block_time)
+    try:
+        try:
+            listener = socket.create_server((host, port), backlog=1024)
+        except OSError as error:
+            raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+        print(f"Chain {ledger.chain_id} is at block {ledger.head}, on port {listener.getsockname()[1]}.", flush=True)
+        Server(listener, partial(rpc.handle, ledger), tls).serve_forever()
+    finally:
+        ledger.close()
+
+
+def _tls_context(certificate: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate)
+    except OSError as error:
+        raise InputError(f"{certificate} is not a PEM file that holds a private key and its certificate") from error
+    return context
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        serve(**json.loads(sys.argv[1]))
+    except (BgflError, OSError) as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,1 @@
+"""Nodes that attack, or that are slow or offline."""

@@ -1,0 +1,116 @@
+"""Members that send bad updates. They lead and vote correctly."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bgfl.data.rows import Rows
+from bgfl.leader.session import Post
+from bgfl.node.member import Member
+from bgfl.node.parts import Conduct
+from bgfl.node.trainer import LocalTrainer, step_seed
+from bgfl.protocol import codecs
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.grouping import Claim
+from bgfl.protocol.merging import no_change
+from bgfl.protocol.messages import Place
+from bgfl.protocol.tensors import Array, Tensors
+
+NOISE_DEVIATION = 1.0
+SCALE = -5
+INFLATION = 1000
+
+
+class Poisoner(LocalTrainer):
+    def altered(self, change: Tensors, alter: Callable[[Array], Array]) -> Tensors:
+        """Buffers are left alone, so that only screening can tell that something is wrong."""
+        specs = self.learner.manifest.moving
+        return {
+            name: np.asarray(alter(tensor), tensor.dtype) if specs[name].role == "parameter" else tensor
+            for name, tensor in change.items()
+        }
+
+
+class Noisy(Poisoner):
+    def train(self, base: Tensors, place: Place) -> Tensors:
+        random = np.random.default_rng(step_seed(self.post, place))
+        change = super().train(base, place)
+        return self.altered(change, lambda tensor: tensor + random.normal(0, NOISE_DEVIATION, tensor.shape))
+
+
+class Multiplier(Poisoner):
+    def __init__(self, post: Post, rows: Rows, factor: float) -> None:
+        super().__init__(post, rows)
+        self._factor = factor
+
+    def train(self, base: Tensors, place: Place) -> Tensors:
+        return self.altered(super().train(base, place), lambda tensor: tensor * self._factor)
+
+
+class Turncoat(Poisoner):
+    """Earns credit for the first half of the task, and then attacks by scale."""
+
+    def train(self, base: Tensors, place: Place) -> Tensors:
+        change, task = super().train(base, place), self.post.task
+        return change if task.round < task.rules.rounds // 2 else self.altered(change, lambda tensor: tensor * SCALE)
+
+
+class LabelFlipper(LocalTrainer):
+    def __init__(self, post: Post, rows: Rows) -> None:
+        classes = len(post.context.specification.data_schema.classes)
+        super().__init__(post, Rows(rows.x, classes - 1 - rows.y if classes else -rows.y))
+
+
+class FreeRider(LocalTrainer):
+    def train(self, base: Tensors, place: Place) -> Tensors:
+        return no_change(self.learner.manifest, base)
+
+
+class Copier(FreeRider):
+    """Signs as its own an update that it finds in the latest record."""
+
+    def train(self, base: Tensors, place: Place) -> Tensors:
+        store, records = self.post.context.store, self.post.task.recent_records
+        for entry in store.record(records[-1]).entries if records else ():
+            if entry.ruling.weight and entry.update.seat != self.post.seat.number:
+                return codecs.decode(self.learner.manifest, store.get(entry.update.cid))
+        return super().train(base, place)
+
+
+class Absentee(Member):
+    def serve(self) -> None:
+        self.post.closed.wait()
+
+
+def _inflated(claim: Claim) -> Claim:
+    return replace(claim, rows=min(2**32 - 1, claim.rows * INFLATION))
+
+
+ATTACKS = {
+    "noise": Conduct(trainer=Noisy),
+    "label-flip": Conduct(trainer=LabelFlipper),
+    "sign-flip": Conduct(trainer=partial(Multiplier, factor=-1)),
+    "scale": Conduct(trainer=partial(Multiplier, factor=SCALE)),
+    "nan": Conduct(trainer=partial(Multiplier, factor=float("nan"))),
+    "absent": Conduct(member=Absentee),
+    "free-ride": Conduct(trainer=FreeRider),
+    "copy": Conduct(trainer=Copier),
+    "turncoat": Conduct(trainer=Turncoat),
+    "inflate": Conduct(claim=_inflated),
+}
+
+
+def pick_attackers(attacks: Sequence[str], nodes: int, seed: int) -> dict[int, str]:
+    """The kind of attack by node, from entries such as `noise:8`. The same seed picks the same nodes."""
+    kinds: list[str] = []
+    for attack in attacks:
+        match = re.fullmatch(r"(.+):(\d{1,5})", attack)
+        if match is None or match[1] not in ATTACKS:
+            raise InputError(f"--attack takes KIND:COUNT, not '{attack}'; the kinds are {', '.join(ATTACKS)}")
+        kinds += [match[1]] * int(match[2])
+    if len(kinds) > nodes:
+        raise InputError(f"there cannot be {len(kinds)} attackers among {nodes} nodes")
+    return dict(zip(np.random.default_rng([seed, 2]).permutation(nodes).tolist(), kinds, strict=False))

@@ -1,0 +1,1 @@
+"""One task on a consortium that is made for it."""

@@ -1,0 +1,50 @@
+"""Was it worth joining? Each site alone, and all rows pooled, to set beside the federation."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from bgfl.data.rows import Rows
+from bgfl.protocol.base import Record
+from bgfl.publisher.drafting import Draft
+
+
+class Baselines(Record):
+    """Test metrics. `alone` has those of each node, by its name."""
+
+    alone: dict[str, dict[str, float]]
+    federation: dict[str, float]
+    pooled: dict[str, float]
+
+
+def measure_baselines(
+    draft: Draft,
+    shares: Mapping[str, Rows],
+    test: Rows,
+    federation: dict[str, float],
+    note: Callable[[str], None],
+) -> Baselines:
+    alone = {}
+    for name, rows in shares.items():
+        note(f"Baselines: training {name} alone.")
+        alone[name] = _train_centrally(draft, rows, test)
+    note("Baselines: training on all rows pooled.")
+    parts = shares.values()
+    pool = Rows(np.concatenate([rows.x for rows in parts]), np.concatenate([rows.y for rows in parts]))
+    return Baselines(alone=alone, federation=federation, pooled=_train_centrally(draft, pool, test))
+
+
+def _train_centrally(draft: Draft, rows: Rows, test: Rows) -> dict[str, float]:
+    """With the task's model, first weights, settings and number of steps, and its way to pick the best version."""
+    learner, settings, label = draft.start.learner, draft.settings, draft.label
+    weights = best = draft.start.weights
+    best_score, best_step = -math.inf, 0
+    for step in range(settings.stop.rounds * settings.step.count):
+        weights = learner.train(weights, rows, seed=(settings.seed << 24) + step)
+        score = label.to_chain(learner.metrics(weights, draft.validation)[label.metric])
+        if score > best_score:
+            best, best_score, best_step = weights, score, step
+        if 0 < settings.stop.patience * settings.step.count <= step - best_step:
+            break
+    return {name: value for name, value in learner.metrics(best, test).items() if math.isfinite(value)}

@@ -1,0 +1,205 @@
+"""One task from start to end, on a local consortium that is made for it."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from bgfl.api.report import RunFacts, write_report
+from bgfl.audit.run_folder import REPORT, RunFolder
+from bgfl.chain.state import Outcome, State, Task
+from bgfl.client.client import Client
+from bgfl.data.preprocessing import encode
+from bgfl.data.rows import Rows
+from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.keys.identity import Identity
+from bgfl.node.parts import Conduct
+from bgfl.node.site import Dataset
+from bgfl.protocol.envelope import TaskKey
+from bgfl.protocol.errors import InputError
+from bgfl.protocol.grouping import NODES_PER_GROUP
+from bgfl.protocol.task import code_digest
+from bgfl.publisher.drafting import Draft, draft_task
+from bgfl.publisher.exporting import export_version
+from bgfl.publisher.publishing import publish
+from bgfl.publisher.seating import is_ready_to_group, select_and_group
+from bgfl.services.network import Network
+from bgfl.testbed.dividing import Division
+from bgfl.testbed.faults.attacks import ATTACKS, pick_attackers
+from bgfl.testbed.layout import lay_out
+from bgfl.testbed.run.baselines import measure_baselines
+from bgfl.testbed.run.consortium import Members, NodePlan, node_name
+from bgfl.testbed.run.devices import Devices, Fleet
+from bgfl.testbed.run.summary import Bytes, Gas, Point, RunSummary, Seconds, node_results, updates_judged
+from bgfl.testbed.traffic import total_traffic
+
+Adjustment = Callable[[int, NodePlan], NodePlan]
+
+
+class Observer(Protocol):
+    """Told how a run is going."""
+
+    def note(self, text: str) -> None:
+        """Something that was chosen or done."""
+
+    def progress(self, task: Task) -> None:
+        """Called several times a second while the task runs."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`adjustments` change each node's plan, given its index. `began` is on the monotonic clock."""
+
+    division: Division
+    attacks: Sequence[str] = ()
+    sites: int = 1
+    adjustments: Sequence[Adjustment] = ()
+    fleet: Fleet = field(default_factory=Fleet)
+    began: float = field(default_factory=time.monotonic)
+    baselines: bool = False
+
+
+def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunSummary:
+    """A task that fails is reported in the summary, not raised."""
+    folder, admin = RunFolder(out.absolute()), Identity()
+    with folder.claimed():
+        current = _Run(scenario, folder, observer)
+        with Network(folder.path, admin, scenario.sites) as network:
+            ipfs = [kubo.url for kubo in network.kubos]
+            with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members, current.devices:
+                summary = current.carry_out(network, members)
+    return current.with_baselines(summary) if scenario.baselines and summary.model_cid else summary
+
+
+class _Run:
+    """Making one finds what is wrong with the data or the model, before any process is started."""
+
+    def __init__(self, scenario: Scenario, folder: RunFolder, observer: Observer | None) -> None:
+        division = scenario.division
+        self._scenario, self._folder, self._observer = scenario, folder, observer
+        self._attacks = pick_attackers(scenario.attacks, len(division.shares), division.settings.seed)
+        self._draft: Draft = draft_task(division.settings, division.validation)
+        self._test: Rows = encode(division.test, self._draft.schema)
+        self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
+        self._plans = self._plan_nodes()
+        self._names: list[str] = []
+        self._history: list[Point] = []
+        self._training_began = self._training_ended = 0.0
+        for note in (*division.notes, *self._draft.start.notes):
+            self._note(note)
+
+    def carry_out(self, network: Network, members: Members) -> RunSummary:
+        chain = members.publisher
+        self._names = [node.name for node in members.add_nodes(self._plans)]
+        first_block = chain.reader.head() + 1
+        number, key = publish(chain, members.kubo, self._draft)
+        self._folder.save_key(key)
+        task = chain.reader.refresh().task(number)
+        self._note(f"Published task {number} to {len(members.nodes)} nodes.")
+        members.wait_until(lambda: is_ready_to_group(chain.reader.state, task), network.services)
+        select_and_group(chain, task, self._draft.settings, key)
+        self._training_began = time.monotonic()
+        members.wait_until(lambda: self._follow(task, members), network.services)
+        self._training_ended = time.monotonic()
+        members.stop()
+        test = self._save_model(task, members, key) if task.state == State.FINISHED else {}
+        gas = chain.gas_used(first_block, chain.reader.block)
+        self._write_report(task, members, test, gas)
+        return self._summary(task, members, test, gas)
+
+    def with_baselines(self, summary: RunSummary) -> RunSummary:
+        shares = zip(self._names, self._scenario.division.shares, strict=True)
+        rows = {name: encode(share, self._draft.schema) for name, share in shares}
+        baselines = measure_baselines(self._draft, rows, self._test, summary.test, self._note)
+        return summary.model_copy(update={"baselines": baselines})
+
+    def _note(self, text: str) -> None:
+        if self._observer:
+            self._observer.note(text)
+
+    def _plan_nodes(self) -> list[NodePlan]:
+        shares, settings = self._scenario.division.shares, self._draft.settings
+        towns = settings.groups.count or max(1, len(shares) // NODES_PER_GROUP)
+        if towns > len(shares):
+            raise InputError(f"{len(shares)} nodes cannot form {towns} groups")
+        plans = []
+        for index, spot in enumerate(lay_out(len(shares), towns, settings.seed)):
+            encode(shares[index], self._draft.schema)  # here a fault can be shown in full, with its line
+            dataset = Dataset(path=shares[index].write(self._folder.nodes / f"data-{index + 1}"), publishers=("*",))
+            site = {"datasets": {settings.dataset: dataset}, "trust": {"code": self._code_digests()}, **spot._asdict()}
+            plan = NodePlan(site, ATTACKS[self._attacks[index]] if index in self._attacks else Conduct())
+            if self.devices.count and index not in self._attacks:  # an attacker trains as it pleases
+                plan = self.devices.equip(node_name(index + 1, len(shares)), plan, shares[index])
+            for adjust in self._scenario.adjustments:
+                plan = adjust(index, plan)
+            plans.append(plan)
+        return plans
+
+    def _code_digests(self) -> tuple[str, ...]:
+        """Whoever starts a run operates all of its nodes, and named the model's file."""
+        code = self._draft.start.code
+        return () if code is None else (code_digest(code),)
+
+    def _follow(self, task: Task, members: Members) -> bool:
+        for plan in self.devices.news():
+            self._note(plan)
+        if fresh := task.versions[len(self._history) + 1 :]:
+            uplink = Bytes.of(total_traffic(node.traffic for node in members.nodes)).uplink
+            seconds = time.monotonic() - self._training_began
+            self._history += [
+                Point(version=each.number, round=each.round, score=task.score_of(each), seconds=seconds, uplink=uplink)
+                for each in fresh
+            ]
+        if task.started and self._observer:
+            self._observer.progress(task)
+        return task.is_over
+
+    def _save_model(self, task: Task, members: Members, key: TaskKey) -> dict[str, float]:
+        assert task.best is not None
+        store = TaskStore(members.kubo, key, fetch_specification(members.kubo, task.specification))
+        metrics = self._draft.start.learner.metrics(store.model(*task.best.model), self._test)
+        test = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        export_version(task, members.publisher.connection.scope(task.number), store, task.best, self._folder.path, test)
+        self._folder.mark_finished()
+        return test
+
+    def _attackers(self, members: Members) -> dict[str, str]:
+        return {members.nodes[index].address: kind for index, kind in sorted(self._attacks.items())}
+
+    def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> None:
+        client = Client(members.publisher.connection, key=members.publisher.identity, ipfs=members.kubo.url)
+        sent = Bytes.of(total_traffic(node.traffic for node in members.nodes)).model_dump(exclude={"channels"})
+        facts = RunFacts(task=task.number, gas=gas, wire_bytes=sent, test=test, attackers=self._attackers(members))
+        write_report(self._folder.path / REPORT, client, facts)
+
+    def _summary(self, task: Task, members: Members, test: dict[str, float], gas: int) -> RunSummary:
+        consortium, best = members.publisher.reader.state, task.best if task.state == State.FINISHED else None
+        attacks = self._attackers(members)
+        nodes, updates = node_results(consortium, task, attacks), updates_judged(task, self._draft.settings.step.count)
+        rounds = task.counted / max(1, len(task.groups))
+        return RunSummary(
+            status=task.state.name.lower(),
+            reason=task.reason,
+            folder=str(self._folder.path),
+            metric=task.label.metric,
+            model_cid=best and best.model.cid,
+            best_version=best and best.number,
+            versions=task.head.number,
+            refused=sum(submission.outcome == Outcome.REFUSED for submission in task.submissions),
+            validation={task.label.metric: task.score_of(best)} if best else {},
+            test=test,
+            credits={node.address: node.credit for node in nodes},
+            attackers=tuple(attacks),
+            seconds=Seconds(
+                total=time.monotonic() - self._scenario.began,
+                per_round=(self._training_ended - self._training_began) / rounds if rounds else None,
+            ),
+            gas=Gas(total=gas, per_update=gas // updates if updates else None),
+            bytes=Bytes.of(total_traffic(node.traffic for node in members.nodes)),
+            nodes=nodes,
+            declined={consortium.name_of(address): reason for address, reason in task.declined.items()},
+            history=tuple(self._history),
+            privacy=task.label.privacy,
+        )

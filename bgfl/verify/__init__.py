@@ -1,0 +1,1 @@
+"""The one computation that a leader, the voters and an auditor share."""

@@ -1,0 +1,33 @@
+"""A member that is left out posts its update on chain, and its group's next record must judge it."""
+
+from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.protocol.ledger import Update
+from bgfl.protocol.messages import SignedStamp
+from bgfl.protocol.turn import Turn
+from bgfl.verify.aggregation import fetch_update
+from bgfl.verify.context import TaskContext
+
+_MAX_APPEAL_BYTES = 4096
+
+
+def check_stamp(context: TaskContext, turn: Turn, stamp: SignedStamp, step: int) -> None:
+    """`Turn.check_stamp`, and that the update names the base that its own turn had."""
+    turn.check_stamp(context.scope, stamp, step)
+    place = stamp.message.place
+    if place.base != context.task.turns[place.group, place.turn].base:
+        raise ProtocolError(f"the update of seat {stamp.message.seat} names the wrong base")
+
+
+def appealed_update(context: TaskContext, turn: Turn, seat: int) -> Update | None:
+    """The update that the seat's appeal names, if it has one that can be fetched and judged."""
+    appeal = turn.members[seat].appeal
+    if appeal is None:
+        return None
+    try:
+        update = Update.from_bytes(context.store.get(appeal, limit=_MAX_APPEAL_BYTES).data)
+        check_stamp(context, turn, update.stamp, 0)
+        fetch_update(context, update)
+        context.store.pin([update.cid])
+    except ProtocolError, UnavailableError:
+        return None
+    return update if update.seat == seat else None
