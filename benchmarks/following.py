@@ -6,12 +6,12 @@ import time
 from benchmarks.systems import Bgfl, Figures, Trial
 from bgfl.chain.reader import Reader
 from bgfl.chain.rpc import Rpc
-from bgfl.services.network import Network
+from bgfl.services.network import LocalNetwork
 
 
 def run_and_follow(trial: Trial) -> Figures:
     figures = Bgfl()(trial)
-    with Network(trial.folder / "run") as network:
+    with LocalNetwork(trial.folder / "run") as network:
         rpc = Rpc(network.connection.rpc)
         reader, began = Reader(network.connection, rpc), time.thread_time()
         reader.refresh()

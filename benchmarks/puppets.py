@@ -17,7 +17,7 @@ from bgfl.protocol.ledger import Judgement, LedgerRecord
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.verdicts import Verdict
 from bgfl.publisher.drafting import draft_task
-from bgfl.services.network import Network
+from bgfl.services.network import LocalNetwork
 from bgfl.testbed.layout import lay_out
 
 
@@ -26,7 +26,7 @@ class Puppets:
 
     def __init__(self, folder: Path, names: list[str]) -> None:
         admin, self.publisher = Identity(), Identity()
-        self.network = Network(folder, admin)
+        self.network = LocalNetwork(folder, admin)
         self.network.start()
         self.connection = self.network.connection.model_copy(update={"ipfs": self.network.kubos[0].url})
         self.client = Client(self.connection, key=self.publisher)

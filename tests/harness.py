@@ -16,14 +16,14 @@ from bgfl.audit.auditing import audit
 from bgfl.data.sources import source_from_arrays
 from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.keys.identity import Identity
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.trust import CodeTrust
 from bgfl.publisher.drafting import draft_task
 from bgfl.publisher.publishing import publish
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
-from bgfl.services.network import Network
+from bgfl.services.network import LocalNetwork
 from bgfl.testbed.dividing import divide
 from bgfl.testbed.layout import lay_out
 from bgfl.testbed.run.consortium import Members, NodePlan
@@ -78,7 +78,7 @@ class Trial:
 
     def __init__(self, folder, sites=1, block_time=None):
         self.folder, admin = folder, Identity()
-        self.network = Network(folder, admin, sites, block_time)
+        self.network = LocalNetwork(folder, admin, sites, block_time)
         self.network.start()
         self.members = Members(self.network.connection, [kubo.url for kubo in self.network.kubos], admin, folder)
         self.chain, self.nodes = self.members.publisher, self.members.nodes
@@ -89,12 +89,12 @@ class Trial:
         return self.start_task()
 
     def add_nodes(self, nodes, settings=None, *, data=None, partition="iid", site=None):
-        """`nodes` is a count, or each node's Conduct (None for an honest one). `site` gives a node's extra fields."""
-        conducts = [None] * nodes if isinstance(nodes, int) else nodes
+        """`nodes` is a count, or each node's NodeParts (None for an honest one). `site` gives a node's extra fields."""
+        all_parts = [None] * nodes if isinstance(nodes, int) else nodes
         wanted = TaskSettings().changed(SMALL | (settings or {}))
-        self.division = divide(wanted, data or source_from_arrays(*blobs()), None, None, partition, len(conducts))
-        spots, plans = lay_out(len(conducts), wanted.groups.count or 1, 0), []
-        for index, conduct in enumerate(conducts):
+        self.division = divide(wanted, data or source_from_arrays(*blobs()), None, None, partition, len(all_parts))
+        spots, plans = lay_out(len(all_parts), wanted.groups.count or 1, 0), []
+        for index, parts in enumerate(all_parts):
             path = self.division.shares[index].write(self.folder / f"data-{len(self.nodes) + index}")
             fields = {
                 "datasets": {wanted.dataset: Dataset(path=path, publishers=("*",))},
@@ -102,7 +102,7 @@ class Trial:
                 **spots[index]._asdict(),
                 **(site(index) if site else {}),
             }
-            plans.append(NodePlan(fields, conduct or Conduct()))
+            plans.append(NodePlan(fields, parts or NodeParts()))
         return self.members.add_nodes(plans)
 
     def start_task(self, settings=None):

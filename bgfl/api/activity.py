@@ -25,7 +25,7 @@ class Instant(NamedTuple):
 
 
 @dataclass(slots=True)
-class Span:
+class TurnSpan:
     turn: Turn
     opened: Instant
     submission: Submission | None = None
@@ -36,8 +36,8 @@ class Span:
 
 @dataclass(slots=True)
 class TaskActivity:
-    spans: list[Span] = field(default_factory=list)
-    open_spans: dict[int, Span] = field(default_factory=dict)
+    spans: list[TurnSpan] = field(default_factory=list)
+    open_spans: dict[int, TurnSpan] = field(default_factory=dict)
     transactions: list[str] = field(default_factory=list)
     verdicts: int = 0
     time: int = 0
@@ -51,7 +51,7 @@ class TaskActivity:
         match event.name:
             case "TurnOpened":
                 self._close(event["group"], now)
-                self.spans.append(Span(task.turns[event["group"], event["turn"]], now))
+                self.spans.append(TurnSpan(task.turns[event["group"], event["turn"]], now))
                 self.open_spans[event["group"]] = self.spans[-1]
             case "Submitted":
                 span = self.open_spans[event["group"]]

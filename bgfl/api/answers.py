@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from bgfl.api.activity import Activity, Instant, Span
+from bgfl.api.activity import Activity, Instant, TurnSpan
 from bgfl.api.views import Costs, CreditSeries, Moment, Page, TurnView, Window
 from bgfl.chain.state import Member, Task
 from bgfl.client import viewing, views
@@ -131,7 +131,7 @@ class Answers:
                     return member
         raise NotFoundError(f"{address} is not a node of this consortium")
 
-    def _turn_view(self, task: Task, span: Span) -> TurnView:
+    def _turn_view(self, task: Task, span: TurnSpan) -> TurnView:
         turn, submission = span.turn, span.submission
         without_submission = "unfinished" if span.is_cut_short else "replaced" if span.closed else "training"
         return TurnView(

@@ -17,8 +17,8 @@ from bgfl.api.guards import HostGuard
 from bgfl.api.index import Index
 from bgfl.api.page import dashboard_page
 from bgfl.api.routes import events, read, write
-from bgfl.api.service import Service
-from bgfl.api.uploads import MAX_UPLOAD_BYTES, PublishingDesk
+from bgfl.api.service import ApiState
+from bgfl.api.uploads import MAX_UPLOAD_BYTES, UploadPublisher
 from bgfl.chain.abi import RevertError
 from bgfl.chain.state import UnknownTaskError
 from bgfl.client.client import Client
@@ -41,7 +41,7 @@ class ApiServer(uvicorn.Server):
     """It listens from the moment that it is made, so `url` is known even for port 0."""
 
     def __init__(self, client: Client, token: str, host: str, port: int, names: Collection[str] = ()) -> None:
-        self._service = Service(Answers(client), Index(client.reader), PublishingDesk(client), token)
+        self._service = ApiState(Answers(client), Index(client.reader), UploadPublisher(client), token)
         is_v6 = ":" in host
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
@@ -75,11 +75,11 @@ class ApiServer(uvicorn.Server):
                 index.stopped.wait(1)
             else:
                 with suppress(NoAccessError):
-                    self._service.desk.resume()
+                    self._service.uploads.resume()
                 return
 
 
-def _app(service: Service, names: Collection[str]) -> FastAPI:
+def _app(service: ApiState, names: Collection[str]) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="BGFL", version=version("bgfl"), docs_url=None, redoc_url=None)
     app.state.service = service

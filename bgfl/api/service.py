@@ -7,17 +7,17 @@ from fastapi import Depends, Path, Query, Request
 
 from bgfl.api.answers import Answers
 from bgfl.api.index import Index
-from bgfl.api.uploads import PublishingDesk
+from bgfl.api.uploads import UploadPublisher
 from bgfl.api.views import Problem, Window
 
 LARGEST_PAGE = 1000
 
 
 @dataclass(frozen=True)
-class Service:
+class ApiState:
     answers: Answers
     index: Index
-    desk: PublishingDesk
+    uploads: UploadPublisher
     token: str = field(repr=False)
 
     def current(self) -> Answers:
@@ -26,8 +26,8 @@ class Service:
         return self.answers
 
 
-async def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
+async def service_of(request: Request) -> ApiState:
+    service: ApiState = request.app.state.service
     return service
 
 
@@ -37,7 +37,7 @@ async def _window(
     return Window(offset, limit)
 
 
-Serving = Annotated[Service, Depends(service_of)]
+Serving = Annotated[ApiState, Depends(service_of)]
 Paging = Annotated[Window, Depends(_window)]
 Address = Annotated[str, Path(pattern="^0x[0-9a-fA-F]{40}$")]
 

@@ -23,7 +23,7 @@ _MAX_TASK_FILE_BYTES = MIB
 _ENDING = re.compile(r"(\.[A-Za-z0-9]{1,8}){0,2}\Z")
 
 
-class PublishingDesk:
+class UploadPublisher:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._drafting = threading.Lock()  # PyTorch's seed is global, and one upload at a time bounds the memory

@@ -19,7 +19,7 @@ from bgfl.local.files import write_atomically
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.trust import CodeTrust
-from bgfl.services.network import CONNECTION, Network
+from bgfl.services.network import CONNECTION, LocalNetwork
 
 TASK = 1
 """A run's chain holds one task."""
@@ -72,7 +72,7 @@ class RunFolder:
         """Starts the run's chain and IPFS again."""
         if not (self.path / CONNECTION).exists():
             raise InputError(f"{self.path} is not a folder that `bgfl run` left: it has no {CONNECTION}")
-        with self._locked(), Network(self.path) as network:
+        with self._locked(), LocalNetwork(self.path) as network:
             yield network.connection, KuboClient(network.kubos[0].url)
 
     @contextmanager

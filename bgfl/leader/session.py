@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Post:
+class TaskSession:
     chain: Chain
     context: TaskContext
     seat: Seat

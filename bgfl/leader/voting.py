@@ -5,7 +5,7 @@ import time
 
 from bgfl.chain.state import Ballot, Model, Outcome, Submission, Vote
 from bgfl.leader.leading import Leader
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.limits import MIB
@@ -19,32 +19,34 @@ _BYTES_CHECKED_A_SECOND = 100 * MIB
 
 
 class Voter:
-    def __init__(self, post: Post, leader: Leader) -> None:
-        self.post, self._leader = post, leader
+    def __init__(self, session: TaskSession, leader: Leader) -> None:
+        self.session, self._leader = session, leader
         self._checking_seconds = 0.0
 
     def serve(self) -> None:
         """Waits for a submission that needs this node's vote, and casts it."""
-        post = self.post
-        submission = post.wait_for(self._awaiting_me)
+        session = self.session
+        submission = session.wait_for(self._awaiting_me)
         if submission is None:
             return
         if self._is_reserve(submission):
-            guess = len(submission.judgements) * post.context.store.size_limit / _BYTES_CHECKED_A_SECOND
+            guess = len(submission.judgements) * session.context.store.size_limit / _BYTES_CHECKED_A_SECOND
             patience = _LEAST_RESERVE_SECONDS + 3 * (self._checking_seconds or guess)
-            post.wait_for(lambda: self._awaiting_me() is not submission or not self._is_reserve(submission), patience)
+            session.wait_for(
+                lambda: self._awaiting_me() is not submission or not self._is_reserve(submission), patience
+            )
         if self._awaiting_me() is not submission:
             return
         began = time.monotonic()
         vote = self.decide(submission)
         self._checking_seconds = time.monotonic() - began
         if self._awaiting_me() is submission:
-            post.chain.vote(post.task, submission.number, post.seat.number, vote)
-            post.chain.catch_up()
+            session.chain.vote(session.task, submission.number, session.seat.number, vote)
+            session.chain.catch_up()
 
     def decide(self, submission: Submission) -> Vote:
         """Refuses only for a fault that others can reproduce. Whatever it accepts, it has pinned."""
-        context = self.post.context
+        context = self.session.context
         try:
             verified = self._own(submission) or self._check(submission)
             if verified.doubts:
@@ -61,7 +63,7 @@ class Voter:
             return Vote(Ballot(Outcome.EXPIRED), reason="its data could not be fetched")
 
     def _check(self, submission: Submission) -> Verified:
-        context = self.post.context
+        context = self.session.context
         full = context.settings.verify == "full"
         models = (context.task.versions[number].model.cid for number in (submission.turn.base, submission.head))
         context.store.prefetch([submission.record, *submission.turn.recent_records, *models])
@@ -72,14 +74,14 @@ class Voter:
 
     def _own(self, submission: Submission) -> Verified | None:
         own = self._leader.last_submitted
-        if own is None or own[0] != submission.record or submission.turn.leader != self.post.seat.number:
+        if own is None or own[0] != submission.record or submission.turn.leader != self.session.seat.number:
             return None
-        result, manifest = own[1], self.post.context.manifest
+        result, manifest = own[1], self.session.context.manifest
         change = codecs.decode(manifest, result.change) if result.change and submission.weight else None
         return Verified(result.record, change, [])
 
     def _awaiting_me(self) -> Submission | None:
-        submission, seat = self.post.task.under_vote, self.post.seat
+        submission, seat = self.session.task.under_vote, self.session.seat
         if submission is None or seat.number in submission.votes:
             return None
         return submission if seat.number in submission.committee or (submission.plenary and seat.group) else None
@@ -92,7 +94,7 @@ class Voter:
         committee, ballots = submission.committee, {vote.ballot for vote in submission.votes.values()}
         if submission.plenary or len(ballots) > 1 or any(ballot.choice != Outcome.ACCEPTED for ballot in ballots):
             return False
-        leaders = {group.turn.leader for group in self.post.task.groups.values() if group.turn}
+        leaders = {group.turn.leader for group in self.session.task.groups.values() if group.turn}
         order = sorted(
             committee,
             key=lambda seat: (
@@ -101,4 +103,4 @@ class Voter:
                 (committee.index(seat) + submission.number) % len(committee),
             ),
         )
-        return order.index(self.post.seat.number) > len(committee) // 2
+        return order.index(self.session.seat.number) > len(committee) // 2

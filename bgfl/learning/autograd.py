@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from bgfl.data.model_file import ModelError
 from bgfl.learning.losses import Loss
-from bgfl.learning.state import State, frozen_norms
+from bgfl.learning.state import ModuleState, frozen_norms
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Tensors
 
@@ -15,7 +15,7 @@ _VALUES_AT_ONCE = 1 << 17
 
 
 class Autograd:
-    def __init__(self, module: nn.Module, state: State, schema: Schema, loss: Loss) -> None:
+    def __init__(self, module: nn.Module, state: ModuleState, schema: Schema, loss: Loss) -> None:
         self._module, self._state, self._loss = module, state, loss
         self._frozen_norms = frozen_norms(module)
         self._width = schema.outputs

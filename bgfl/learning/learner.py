@@ -17,7 +17,7 @@ from bgfl.learning.losses import own_loss, scoring_loss, training_loss
 from bgfl.learning.models import build_network, own_network
 from bgfl.learning.optimizers import make_step
 from bgfl.learning.scores import scores
-from bgfl.learning.state import State
+from bgfl.learning.state import ModuleState
 from bgfl.learning.unrolled import Unrolled
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.tensors import Array, Tensors
@@ -41,7 +41,7 @@ class Learner:
         own = own_loss(functions["loss"], self._schema) if "loss" in functions else None
         self.loss, self._scoring_loss = own or training_loss(self._schema), own or scoring_loss(self._schema)
         unrolled = not self.is_own and not own and Unrolled.suits(self._module)
-        self._state = State(self._module if unrolled else self._module.to(_device()))
+        self._state = ModuleState(self._module if unrolled else self._module.to(_device()))
         self._state.load(frozen or {})
         self.manifest = self._state.manifest
         self._passes = (
@@ -52,7 +52,7 @@ class Learner:
 
     def initial(self) -> tuple[Tensors, Tensors]:
         """The moving and the frozen tensors that the seed gives."""
-        state = State(self._build()[0])
+        state = ModuleState(self._build()[0])
         return state.copy(state.moving), state.copy(state.frozen)
 
     def train(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:

@@ -10,7 +10,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.tensors import Dtype, Manifest, Tensors, TensorSpec
 
 
-class State:
+class ModuleState:
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self.refresh()

@@ -13,12 +13,12 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
-from bgfl.leader.inbox import Desk
-from bgfl.leader.session import Post
+from bgfl.leader.inbox import StepInbox
+from bgfl.leader.session import TaskSession
 from bgfl.node.deadlines import overdue_call
 from bgfl.node.loops import keep_running
 from bgfl.node.participation import Participation
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.server import Endpoint
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError, UnavailableError
@@ -36,8 +36,8 @@ _OUTAGE_GRACE_SECONDS = 5.0
 
 
 class Node:
-    def __init__(self, site: Site, connection: Connection, identity: Identity, conduct: Conduct | None = None) -> None:
-        self._site, self._conduct = site, conduct or Conduct()
+    def __init__(self, site: Site, connection: Connection, identity: Identity, parts: NodeParts | None = None) -> None:
+        self._site, self._parts = site, parts or NodeParts()
         self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs)
         self._participations: dict[int, Participation] = {}
         self._edge: EdgeServer | None = None
@@ -58,11 +58,11 @@ class Node:
         self._stopped.set()
 
     def _run(self) -> None:
-        server = Endpoint(self._site, self._desk_for)
+        server = Endpoint(self._site, self._inbox_for)
         server.start()
         try:
             if self._site.devices:
-                self._edge = EdgeServer(self._site.devices, self._conduct.meter)
+                self._edge = EdgeServer(self._site.devices, self._parts.meter)
             while not self._is_introduced(server.port) and not self._stopped.wait(_RETRY_SECONDS):
                 pass
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
@@ -117,7 +117,7 @@ class Node:
             self._seen_tasks += 1
             if not (task := tasks[self._seen_tasks]).is_over:
                 self._participations[task.number] = Participation(
-                    self._site, self._chain, self._kubo, self._conduct, task, self._edge
+                    self._site, self._chain, self._kubo, self._parts, task, self._edge
                 )
         for number in [number for number in self._participations if tasks[number].is_over]:
             self._participations.pop(number).close()
@@ -160,6 +160,6 @@ class Node:
                 call()
             self._chain.reader.refresh()
 
-    def _desk_for(self, task: int) -> tuple[Post, Desk] | None:
+    def _inbox_for(self, task: int) -> tuple[TaskSession, StepInbox] | None:
         participation = self._participations.get(task)
         return participation.at_work if participation else None

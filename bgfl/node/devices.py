@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from bgfl.chain.state import Task
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.node.joining import CannotJoinError
 from bgfl.node.trainer import step_seed
 from bgfl.protocol.errors import BgflError, UnavailableError
-from bgfl.protocol.messages import Place
+from bgfl.protocol.messages import StepId
 from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Tensors
 from bgfl.split.crew import Crew
@@ -28,9 +28,9 @@ def gather_crew(edge: EdgeServer, task: Task, specification: Specification, anno
 
 
 class CrewTrainer:
-    def __init__(self, post: Post, crew: Crew) -> None:
-        self._post, self._crew = post, crew
-        crew.prepare(post.context.new_learner(), post.context.store.frozen())
+    def __init__(self, session: TaskSession, crew: Crew) -> None:
+        self._session, self._crew = session, crew
+        crew.prepare(session.context.new_learner(), session.context.store.frozen())
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
-        return self._crew.train(base, step_seed(self._post, place))
+    def train(self, base: Tensors, place: StepId) -> Tensors:
+        return self._crew.train(base, step_seed(self._session, place))

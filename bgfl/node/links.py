@@ -5,17 +5,17 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Literal, Protocol
 
-from bgfl.leader.inbox import Assignment, Desk, NotLeaderError
-from bgfl.leader.session import Post
+from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
+from bgfl.leader.session import TaskSession
 from bgfl.local.buffers import Data
 from bgfl.net.client import Client
 from bgfl.net.stream import Message
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
-from bgfl.protocol.messages import SignedStamp, SignedTicket, SignedWork, Ticket
+from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Ticket
 from bgfl.protocol.traffic import Meter
 
-TICKET, STAMP, WORK, NONCE = "bgfl-ticket", "bgfl-stamp", "bgfl-work", "bgfl-nonce"
+TICKET, HEADER, WORK, NONCE = "bgfl-ticket", "bgfl-header", "bgfl-work", "bgfl-nonce"
 _ANSWERING_SECONDS = 2.5
 Action = Literal["ping", "work", "update"]
 _REFUSALS: dict[int, type[BgflError]] = {
@@ -24,14 +24,14 @@ _REFUSALS: dict[int, type[BgflError]] = {
 }
 
 
-def ping_seconds(post: Post) -> float:
+def ping_seconds(session: TaskSession) -> float:
     """How often a busy member says that it is alive."""
-    return post.context.settings.step.silence / 4
+    return session.context.settings.step.silence / 4
 
 
-def hold_seconds(post: Post) -> float:
+def hold_seconds(session: TaskSession) -> float:
     """How long a request for work is held open. Its answer must come before the member takes it for silence."""
-    return max(ping_seconds(post), post.context.settings.step.silence - _ANSWERING_SECONDS)
+    return max(ping_seconds(session), session.context.settings.step.silence - _ANSWERING_SECONDS)
 
 
 class Link(Protocol):
@@ -41,31 +41,31 @@ class Link(Protocol):
 
     def work(self) -> Assignment | None: ...
 
-    def deliver(self, stamp: SignedStamp, envelope: Data) -> None: ...
+    def deliver(self, header: SignedHeader, envelope: Data) -> None: ...
 
 
 class OwnLink:
     """For a leader that trains too."""
 
-    def __init__(self, post: Post, desk: Desk) -> None:
-        self._post, self._desk = post, desk
+    def __init__(self, session: TaskSession, inbox: StepInbox) -> None:
+        self._session, self._inbox = session, inbox
 
     def ping(self) -> None:
-        self._desk.hear_from(self._post.seat.number)
+        self._inbox.hear_from(self._session.seat.number)
 
     def work(self) -> Assignment | None:
-        return self._desk.work_for(self._post.seat.number, hold_seconds(self._post))
+        return self._inbox.work_for(self._session.seat.number, hold_seconds(self._session))
 
-    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
-        self._desk.check(stamp)
-        self._desk.receive(stamp, envelope)
+    def deliver(self, header: SignedHeader, envelope: Data) -> None:
+        self._inbox.check(header)
+        self._inbox.receive(header, envelope)
 
 
 class HttpLink:
     """Weights are sealed and every message is signed, so plain HTTP gives nothing away but sizes and times."""
 
-    def __init__(self, post: Post, endpoint: str, meter: Meter) -> None:
-        self._post, self._endpoint, self._meter = post, endpoint, meter
+    def __init__(self, session: TaskSession, endpoint: str, meter: Meter) -> None:
+        self._session, self._endpoint, self._meter = session, endpoint, meter
         self._nonce, self._counter = "", 0
 
     def ping(self) -> None:
@@ -73,12 +73,12 @@ class HttpLink:
 
     def work(self) -> Assignment | None:
         headers, body = self._request("work")
-        return Assignment(SignedWork.from_bytes(headers[WORK].encode()), body) if WORK in headers else None
+        return Assignment(SignedOrder.from_bytes(headers[WORK].encode()), body) if WORK in headers else None
 
-    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
+    def deliver(self, header: SignedHeader, envelope: Data) -> None:
         if not self._nonce:
             self.ping()
-        self._request("update", envelope, {STAMP: stamp.model_dump_json()})
+        self._request("update", envelope, {HEADER: header.model_dump_json()})
 
     @cached_property
     def _http(self) -> Client:
@@ -98,20 +98,20 @@ class HttpLink:
         )
 
     def _exchange(self, action: Action, body: Data, headers: dict[str, str]) -> tuple[Message, Data]:
-        post, limit = self._post, self._post.context.store.size_limit
+        session, limit = self._session, self._session.context.store.size_limit
         self._counter = max(self._counter + 1, time.time_ns())
         ticket = Ticket(
-            scope=post.context.scope,
-            seat=post.seat.number,
+            scope=session.context.scope,
+            seat=session.seat.number,
             action=action,
             nonce=self._nonce,
             counter=self._counter,
             size=len(body),
         )
-        headers = {TICKET: SignedTicket.by(post.chain.identity, ticket).model_dump_json(), **headers}
-        timeout = post.context.settings.step.silence + len(body) / MIB
+        headers = {TICKET: SignedTicket.by(session.chain.identity, ticket).model_dump_json(), **headers}
+        timeout = session.context.settings.step.silence + len(body) / MIB
         try:
-            path = f"{self._http.path.rstrip('/')}/tasks/{post.task.number}/{action}"
+            path = f"{self._http.path.rstrip('/')}/tasks/{session.task.number}/{action}"
             with self._http.post(path, headers, [body], timeout) as reply:
                 content = reply.read_large(limit) if WORK in reply.head.headers else reply.read(limit)
         except (OSError, ValueError) as error:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from bgfl.chain.abi import RevertError
 from bgfl.leader.inbox import Assignment, NotLeaderError
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.local.buffers import Data
 from bgfl.node.compression import Compressor
 from bgfl.node.folder import TaskFolder
@@ -24,7 +24,7 @@ from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.merging import apply_change, no_change
-from bgfl.protocol.messages import Place, SignedStamp, Stamp, Work
+from bgfl.protocol.messages import SignedHeader, StepId, UpdateHeader, WorkOrder
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 
@@ -37,26 +37,28 @@ _UNDELIVERED = "undelivered"
 
 @dataclass(frozen=True)
 class Outgoing:
-    stamp: SignedStamp
+    header: SignedHeader
     envelope: Data
 
 
-class Member:
-    def __init__(self, post: Post, trainer: Trainer, link_to: Callable[[int], Link], folder: TaskFolder) -> None:
-        self.post, self._trainer, self._link_to, self._folder = post, trainer, link_to, folder
-        self._compressor = Compressor(post.context.settings, post.context.manifest, folder)
-        self._roamer = Roamer(post)
+class GroupMember:
+    def __init__(
+        self, session: TaskSession, trainer: Trainer, link_to: Callable[[int], Link], folder: TaskFolder
+    ) -> None:
+        self.session, self._trainer, self._link_to, self._folder = session, trainer, link_to, folder
+        self._compressor = Compressor(session.context.settings, session.context.manifest, folder)
+        self._roamer = Roamer(session)
         self._latest = self._recover()
         self._latest_base = ""
         self._is_delivered = self._latest is None
         self._is_saved = not self._is_delivered
         self._delivered_to = 0
-        self._unjudged_since: tuple[int, Place] | None = None
+        self._unjudged_since: tuple[int, StepId] | None = None
         self._contact = 0, time.monotonic()
 
     def serve(self) -> None:
         """One exchange with the leader, and the training that it calls for."""
-        if not self.post.wait_for(lambda: (turn := self.post.turn) and turn.leader):
+        if not self.session.wait_for(lambda: (turn := self.session.turn) and turn.leader):
             return
         if self._latest and (not self._is_delivered or self._is_stranded(self._latest)):
             self._deliver(self._latest)
@@ -64,53 +66,55 @@ class Member:
             self._latest, self._is_delivered = self._answer(*assignment), False
         self._appeal_if_left_out()
 
-    def _fetch_work(self, link: Link) -> tuple[Work, Tensors] | None:
+    def _fetch_work(self, link: Link) -> tuple[WorkOrder, Tensors] | None:
         assignment = link.work()
         return self._opened(assignment) if assignment else None
 
-    def _opened(self, assignment: Assignment) -> tuple[Work, Tensors]:
+    def _opened(self, assignment: Assignment) -> tuple[WorkOrder, Tensors]:
         """A turn's first step must start from the version that the chain names."""
-        post, work = self.post, assignment.work.message
-        if (work.place.group, work.place.turn) not in post.task.turns:
-            post.chain.reader.refresh()
-        turn = post.task.turns.get((work.place.group, work.place.turn))
+        session, work = self.session, assignment.work.message
+        if (work.place.group, work.place.turn) not in session.task.turns:
+            session.chain.reader.refresh()
+        turn = session.task.turns.get((work.place.group, work.place.turn))
         if turn is None or (turn.leader, turn.base) != (work.seat, work.place.base):
             raise ProtocolError("the work is not from the leader of its turn")
-        assignment.work.check(post.context.scope, post.task.seats[turn.leader].account)
-        payload = unseal(assignment.sealed_weights, post.context.store.key)
-        expected = work.digest if work.place.step else post.task.versions[turn.base].model.digest
+        assignment.work.check(session.context.scope, session.task.seats[turn.leader].account)
+        payload = unseal(assignment.sealed_weights, session.context.store.key)
+        expected = work.digest if work.place.step else session.task.versions[turn.base].model.digest
         if payload.digest != expected or work.digest != expected:
             raise ProtocolError("the leader sent other weights than its turn starts from")
-        return work, codecs.decode(post.context.manifest, payload)
+        return work, codecs.decode(session.context.manifest, payload)
 
-    def _answer(self, work: Work, base: Tensors) -> Outgoing:
+    def _answer(self, work: WorkOrder, base: Tensors) -> Outgoing:
         """A leader that has restarted asks again for what this node has already trained."""
-        if self._latest and (self._latest.stamp.message.place, self._latest_base) == (work.place, work.digest):
+        if self._latest and (self._latest.header.message.place, self._latest_base) == (work.place, work.digest):
             return self._latest
-        post = self.post
+        session = self.session
         training: Future[Payload] = Future()
         threading.Thread(target=self._train, args=(base, work.place, training), name="training", daemon=True).start()
-        while not wait([training], ping_seconds(post)).done and post.is_active:
+        while not wait([training], ping_seconds(session)).done and session.is_active:
             with suppress(UnavailableError, RevertError):  # the training goes on
                 self._with_leader(lambda link: link.ping())
         payload, self._latest_base = training.result(), work.digest
-        scope, seat = post.context.scope, post.seat.number
-        error = self._claimed_error(payload, base, work.place) if post.context.settings.imdus.claims else None
-        stamp = Stamp(scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest, error=error)
-        return Outgoing(SignedStamp.by(post.chain.identity, stamp), seal(payload, post.context.store.key))
+        scope, seat = session.context.scope, session.seat.number
+        error = self._claimed_error(payload, base, work.place) if session.context.settings.imdus.claims else None
+        header = UpdateHeader(
+            scope=scope, seat=seat, place=work.place, codec=payload.codec, digest=payload.digest, error=error
+        )
+        return Outgoing(SignedHeader.by(session.chain.identity, header), seal(payload, session.context.store.key))
 
-    def _train(self, base: Tensors, place: Place, result: Future[Payload]) -> None:
+    def _train(self, base: Tensors, place: StepId, result: Future[Payload]) -> None:
         try:
             payload = self._compressor.encode(base, self._trainer.train(base, place))
         except Exception:
             # An empty update keeps the group from waiting for this node.
-            log.exception("task %d: training failed", self.post.task.number)
-            payload = codecs.encode_exactly(no_change(self.post.context.manifest, base))
+            log.exception("task %d: training failed", self.session.task.number)
+            payload = codecs.encode_exactly(no_change(self.session.context.manifest, base))
         result.set_result(payload)
 
-    def _claimed_error(self, payload: Payload, base: Tensors, place: Place) -> int | None:
+    def _claimed_error(self, payload: Payload, base: Tensors, place: StepId) -> int | None:
         """Of the update as others will decode it. One that they cannot decode has none."""
-        context = self.post.context
+        context = self.session.context
         try:
             change = codecs.decode(context.manifest, payload)
         except ProtocolError:
@@ -120,38 +124,38 @@ class Member:
 
     def _is_stranded(self, outgoing: Outgoing) -> bool:
         """A late update may reach a leader between turns, and the next turn may have another."""
-        post, turn, step = self.post, self.post.turn, self.post.context.settings.step
+        session, turn, step = self.session, self.session.turn, self.session.context.settings.step
         if turn is None or turn.leader == self._delivered_to:
             return False
-        return (post.seat.away or step.is_asynchronous) and turn.takes(outgoing.stamp.message, step.count)
+        return (session.seat.away or step.is_asynchronous) and turn.takes(outgoing.header.message, step.count)
 
     def _deliver(self, outgoing: Outgoing) -> None:
         def send(link: Link) -> bool:
             try:
-                link.deliver(outgoing.stamp, outgoing.envelope)
+                link.deliver(outgoing.header, outgoing.envelope)
             except ProtocolError as error:
-                log.info("task %d: the leader refused an update: %s", self.post.task.number, error)
+                log.info("task %d: the leader refused an update: %s", self.session.task.number, error)
             return True
 
         self._is_delivered, self._delivered_to = bool(self._with_leader(send)), self._contact[0]
-        if self._is_delivered and (turn := self.post.turn):
-            self._unjudged_since = self._unjudged_since or (turn.number, outgoing.stamp.message.place)
+        if self._is_delivered and (turn := self.session.turn):
+            self._unjudged_since = self._unjudged_since or (turn.number, outgoing.header.message.place)
         if self._is_delivered and self._is_saved:
             self._folder.remove(_UNDELIVERED)
         elif not self._is_delivered and not self._is_saved:
-            self._folder.write(_UNDELIVERED, outgoing.stamp.to_bytes() + b"\n" + outgoing.envelope)
+            self._folder.write(_UNDELIVERED, outgoing.header.to_bytes() + b"\n" + outgoing.envelope)
         self._is_saved = not self._is_delivered
 
     def _recover(self) -> Outgoing | None:
         saved = self._folder.read(_UNDELIVERED)
         if saved is None:
             return None
-        stamp, _, envelope = saved.partition(b"\n")
-        return Outgoing(SignedStamp.from_bytes(stamp), envelope)
+        header, _, envelope = saved.partition(b"\n")
+        return Outgoing(SignedHeader.from_bytes(header), envelope)
 
     def _with_leader(self, call: Callable[[Link], T]) -> T | None:
         """None if the leader did not answer as a leader should."""
-        post, turn = self.post, self.post.turn
+        session, turn = self.session, self.session.turn
         if turn is None or not turn.leader:
             return None
         if self._contact[0] != turn.leader:
@@ -159,7 +163,7 @@ class Member:
         try:
             answer = call(self._link_to(turn.leader))
         except (NotLeaderError, UnavailableError, ProtocolError) as error:
-            log.debug("task %d: %s", post.task.number, error)
+            log.debug("task %d: %s", session.task.number, error)
             self._note_silence(turn)
             return None
         self._contact = turn.leader, time.monotonic()
@@ -167,33 +171,37 @@ class Member:
         return answer
 
     def _note_silence(self, turn: Turn) -> None:
-        post = self.post
+        session = self.session
         try:
-            post.chain.reader.refresh()
+            session.chain.reader.refresh()
         except UnavailableError:
             self._contact = 0, 0.0  # the fault may be on this side, or the chain's
             self._roamer.forget_silence()
             raise
         self._roamer.note_silence()
-        group, silent_for = post.group, time.monotonic() - self._contact[1]
-        if group is None or group.turn is not turn or not post.is_active:
+        group, silent_for = session.group, time.monotonic() - self._contact[1]
+        if group is None or group.turn is not turn or not session.is_active:
             return
-        may_complain = not post.leads and group.pending is None and post.seat.number not in group.complaints
-        if may_complain and silent_for >= post.context.settings.step.silence:
-            log.warning("task %d: complaining that the leader has been silent for %.0f s", post.task.number, silent_for)
-            post.chain.complain(post.task, post.seat.number, turn)
-        post.wait_for(lambda: post.turn is not turn, _RETRY_SECONDS)
+        may_complain = not session.leads and group.pending is None and session.seat.number not in group.complaints
+        if may_complain and silent_for >= session.context.settings.step.silence:
+            log.warning(
+                "task %d: complaining that the leader has been silent for %.0f s", session.task.number, silent_for
+            )
+            session.chain.complain(session.task, session.seat.number, turn)
+        session.wait_for(lambda: session.turn is not turn, _RETRY_SECONDS)
 
     def _appeal_if_left_out(self) -> None:
         """An update that was late for one record belongs in the next; after that the leader has left it out."""
-        post, turn = self.post, self.post.turn
+        session, turn = self.session, self.session.turn
         if self._unjudged_since is None or self._latest is None or turn is None:
             return
         delivered_in, place = self._unjudged_since
-        if post.seat.judged_turn >= place.turn or place.group != turn.group:
+        if session.seat.judged_turn >= place.turn or place.group != turn.group:
             self._unjudged_since = None
-        elif turn.number >= delivered_in + 2 and post.seat.away and not post.seat.appeal:
-            store = post.context.store
-            update = Update(stamp=self._latest.stamp, cid=store.put_sealed(self._latest.envelope))
-            post.chain.appeal(post.task.number, post.seat.number, store.put(Payload.of(Codec.JSON, update.to_bytes())))
+        elif turn.number >= delivered_in + 2 and session.seat.away and not session.seat.appeal:
+            store = session.context.store
+            update = Update(header=self._latest.header, cid=store.put_sealed(self._latest.envelope))
+            session.chain.appeal(
+                session.task.number, session.seat.number, store.put(Payload.of(Codec.JSON, update.to_bytes()))
+            )
             self._unjudged_since = None

@@ -4,7 +4,7 @@ import logging
 import time
 
 from bgfl.chain.moving import move, nearest_group
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.node.folder import TaskFolder
 
 log = logging.getLogger(__name__)
@@ -15,23 +15,23 @@ _LAST_TRIES = 3
 """A node that has just woken from sleep may fail once, by calling a leader whose turn has passed."""
 
 
-def settle(post: Post, folder: TaskFolder, position: tuple[float, float]) -> None:
+def settle(session: TaskSession, folder: TaskFolder, position: tuple[float, float]) -> None:
     """Acts once on each new position, so that it undoes no move that the operator has made since."""
-    claim = post.task.claims[post.seat.account]
+    claim = session.task.claims[session.seat.account]
     here = repr(tuple(round(1000 * kilometres) for kilometres in position)).encode()
     if here != (folder.read(_POSITION) or repr((claim.x, claim.y)).encode()):
-        if post.seat.group:
-            group = move(post.chain, post.task, position=position)
-            log.info("task %d: the site has moved, and group %d is nearest", post.task.number, group)
-            post.chain.reader.refresh()
+        if session.seat.group:
+            group = move(session.chain, session.task, position=position)
+            log.info("task %d: the site has moved, and group %d is nearest", session.task.number, group)
+            session.chain.reader.refresh()
         folder.write(_POSITION, here)
 
 
 class Roamer:
     """A complaint replaces a leader whom nobody can reach. This is for one whom only this node cannot."""
 
-    def __init__(self, post: Post) -> None:
-        self._post = post
+    def __init__(self, session: TaskSession) -> None:
+        self._session = session
         self._lost: tuple[int, float, str | None] | None = None
         self._tries = 0
         self._tried: set[int] = set()
@@ -42,20 +42,20 @@ class Roamer:
 
     def note_silence(self) -> None:
         """Tries each other group once, nearest first, and then stays where it is."""
-        post, group = self._post, self._post.group
-        if group is None or post.leads:
+        session, group = self._session, self._session.group
+        if group is None or session.leads:
             return
         if self._lost is None or self._lost[0] != group.number:
             self._lost, self._tries = (group.number, time.monotonic(), group.last_record), 0
         _, since, record = self._lost
-        is_long = time.monotonic() - since >= _SILENCES_BEFORE_MOVING * post.context.settings.step.silence
+        is_long = time.monotonic() - since >= _SILENCES_BEFORE_MOVING * session.context.settings.step.silence
         self._tries += is_long and group.last_record != record
         if self._tries < _LAST_TRIES:
             return
         self._tried.add(group.number)
-        with post.changed:
-            nearest = nearest_group(post.task, group.x, group.y, self._tried)
+        with session.changed:
+            nearest = nearest_group(session.task, group.x, group.y, self._tried)
         if nearest:
-            log.warning("task %d: its group goes on out of reach; moving to group %d", post.task.number, nearest)
-            move(post.chain, post.task, nearest)
-            post.chain.reader.refresh()
+            log.warning("task %d: its group goes on out of reach; moving to group %d", session.task.number, nearest)
+            move(session.chain, session.task, nearest)
+            session.chain.reader.refresh()

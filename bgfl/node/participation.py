@@ -11,15 +11,15 @@ from bgfl.data.rows import Rows
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
 from bgfl.ipfs.store import TaskStore, fetch_specification
-from bgfl.leader.inbox import Desk
-from bgfl.leader.session import Post
+from bgfl.leader.inbox import StepInbox
+from bgfl.leader.session import TaskSession
 from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import CannotJoinError, check_can_follow, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.mobility import settle
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.privacy import BudgetedTrainer, check_budget, check_terms, ledger_of
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
@@ -35,13 +35,13 @@ _PIN_SECONDS = 300
 
 class Participation:
     def __init__(
-        self, site: Site, chain: Chain, kubo: KuboClient, conduct: Conduct, task: Task, edge: EdgeServer | None
+        self, site: Site, chain: Chain, kubo: KuboClient, parts: NodeParts, task: Task, edge: EdgeServer | None
     ) -> None:
         self.task = task
         self._edge = edge
         self._crew: Crew | None = None
-        self.at_work: tuple[Post, Desk] | None = None
-        self._site, self._chain, self._kubo, self._conduct = site, chain, kubo, conduct
+        self.at_work: tuple[TaskSession, StepInbox] | None = None
+        self._site, self._chain, self._kubo, self._parts = site, chain, kubo, parts
         self._address = chain.identity.address
         self._scope = chain.connection.scope(task.number)
         self._folder = TaskFolder(site.folder, self._scope)
@@ -54,9 +54,9 @@ class Participation:
         """Whether others wait on this node's reading the chain. A plain member hears the news from its leader."""
         if self.at_work is None:
             return self.task.state == State.OPEN and not self._is_settled
-        post = self.at_work[0]
+        session = self.at_work[0]
         latest = self.task.under_vote or (self.task.submissions[-1] if self.task.submissions else None)
-        return post.leads or latest is None or latest.plenary or post.seat.number in latest.committee
+        return session.leads or latest is None or latest.plenary or session.seat.number in latest.committee
 
     def close(self) -> None:
         self._closed.set()
@@ -102,7 +102,7 @@ class Participation:
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
             check_budget(self._site, task, self._scope, specification, len(rows))
             try:
-                self._chain.join(task.number, self._conduct.claim(make_claim(self._site, self._chain, rows)))
+                self._chain.join(task.number, self._parts.claim(make_claim(self._site, self._chain, rows)))
             except RevertError as error:
                 if error.name in ("LatencyTooHigh", "ReputationTooLow"):
                     raise CannotJoinError(error.meaning) from None
@@ -114,38 +114,38 @@ class Participation:
     def _gather(self, specification: Specification) -> Crew:
         assert self._edge is not None
         if self._crew is None:
-            self._crew = gather_crew(self._edge, self.task, specification, self._conduct.announce)
+            self._crew = gather_crew(self._edge, self.task, specification, self._parts.announce)
         return self._crew
 
     def _start_work(self, specification: Specification, rows: Rows | Crew) -> None:
-        task, chain, conduct = self.task, self._chain, self._conduct
+        task, chain, parts = self.task, self._chain, self._parts
         key = chain.identity.open_key(task.sealed_keys[self._address])
-        store = TaskStore(self._kubo, key, specification, conduct.meter, Spool(self._site.folder))
+        store = TaskStore(self._kubo, key, specification, parts.meter, Spool(self._site.folder))
         seat = task.seats[task.seat_of[self._address]]
-        post = Post(chain, TaskContext(task, self._scope, store), seat, self._closed)
-        settle(post, self._folder, self._site.position)
-        desk = Desk(post)
-        leader = conduct.leader(post, desk)
+        session = TaskSession(chain, TaskContext(task, self._scope, store), seat, self._closed)
+        settle(session, self._folder, self._site.position)
+        inbox = StepInbox(session)
+        leader = parts.leader(session, inbox)
 
         @lru_cache(maxsize=1)  # so that the line to a former leader is closed
         def link_at(leading: int, endpoint: str) -> Link:
-            return OwnLink(post, desk) if leading == seat.number else conduct.link(post, endpoint, conduct.meter)
+            return OwnLink(session, inbox) if leading == seat.number else parts.link(session, endpoint, parts.meter)
 
         def link_to(leading: int) -> Link:
             return link_at(leading, chain.reader.state.members[task.seats[leading].account].endpoint)
 
-        trainer = conduct.trainer(post, rows) if isinstance(rows, Rows) else CrewTrainer(post, rows)
+        trainer = parts.trainer(session, rows) if isinstance(rows, Rows) else CrewTrainer(session, rows)
         if specification.settings.privacy.guarantee:
             ledger = ledger_of(self._site, task.label.dataset)
             trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, len(rows))
         roles = {
-            "member": conduct.member(post, trainer, link_to, self._folder).serve,
+            "member": parts.member(session, trainer, link_to, self._folder).serve,
             "leader": leader.serve,
-            "voter": conduct.voter(post, leader).serve,
+            "voter": parts.voter(session, leader).serve,
         }
-        self.at_work = post, desk
+        self.at_work = session, inbox
         for role, serve in roles.items():
-            keep_running(f"task {task.number} {role}", serve, lambda: post.is_active, self._closed)
+            keep_running(f"task {task.number} {role}", serve, lambda: session.is_active, self._closed)
         log.info("task %d: at work in seat %d of group %d", task.number, seat.number, seat.group)
         self._is_settled = True
         for cid in filter(

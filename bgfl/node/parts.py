@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bgfl.data.rows import Rows
-from bgfl.leader.inbox import Desk
+from bgfl.leader.inbox import StepInbox
 from bgfl.leader.leading import Leader
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.leader.voting import Voter
 from bgfl.node.folder import TaskFolder
 from bgfl.node.links import HttpLink, Link
-from bgfl.node.member import Member
+from bgfl.node.member import GroupMember
 from bgfl.node.trainer import LocalTrainer, Trainer
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.traffic import Meter, unmetered
@@ -22,13 +22,13 @@ def _as_measured(claim: Claim) -> Claim:
 
 
 @dataclass(frozen=True)
-class Conduct:
+class NodeParts:
     claim: Callable[[Claim], Claim] = _as_measured
-    trainer: Callable[[Post, Rows], Trainer] = LocalTrainer
-    link: Callable[[Post, str, Meter], Link] = HttpLink
-    member: Callable[[Post, Trainer, Callable[[int], Link], TaskFolder], Member] = Member
-    leader: Callable[[Post, Desk], Leader] = Leader
-    voter: Callable[[Post, Leader], Voter] = Voter
+    trainer: Callable[[TaskSession, Rows], Trainer] = LocalTrainer
+    link: Callable[[TaskSession, str, Meter], Link] = HttpLink
+    member: Callable[[TaskSession, Trainer, Callable[[int], Link], TaskFolder], GroupMember] = GroupMember
+    leader: Callable[[TaskSession, StepInbox], Leader] = Leader
+    voter: Callable[[TaskSession, Leader], Voter] = Voter
     meter: Meter = unmetered
     announce: Callable[[str], None] = logging.getLogger("bgfl.split").info
     """Told the plan and the predicted time of each of the site's devices."""

@@ -16,7 +16,7 @@ from bgfl.protocol.appfl_settings import DELTA, Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import DataError, ProtocolError
 from bgfl.protocol.merging import no_change
-from bgfl.protocol.messages import Place, Scope
+from bgfl.protocol.messages import Scope, StepId
 from bgfl.protocol.privacy import Spending, epsilon_of, planned_updates, update_cost
 from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Tensors
@@ -130,7 +130,7 @@ class BudgetedTrainer:
         self._cost = update_cost(specification.settings, rows)
         self._is_spent = False
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
+    def train(self, base: Tensors, place: StepId) -> Tensors:
         limit = self._specification.settings.privacy.guarantee
         assert limit is not None
         if not self._is_spent and not self._ledger.charge(self._scope, self._cost, limit):

@@ -6,23 +6,23 @@ import threading
 from collections.abc import Callable
 from http import HTTPStatus
 
-from bgfl.leader.inbox import Desk, NotLeaderError, ReplayError
-from bgfl.leader.session import Post
+from bgfl.leader.inbox import NotLeaderError, ReplayError, StepInbox
+from bgfl.leader.session import TaskSession
 from bgfl.net.server import Answer, Request, Server, refusal
-from bgfl.node.links import NONCE, STAMP, TICKET, WORK, hold_seconds
+from bgfl.node.links import HEADER, NONCE, TICKET, WORK, hold_seconds
 from bgfl.node.site import Site
 from bgfl.node.uploads import Uploads
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError
-from bgfl.protocol.messages import SignedStamp, SignedTicket, Ticket
+from bgfl.protocol.messages import SignedHeader, SignedTicket, Ticket
 
 _PATH = re.compile(r"/tasks/([0-9]{1,10})/(\w+)")
 _IDLE_SECONDS = 60
 
 
 class Endpoint:
-    """`find` gives this node's post and desk in a task. Nothing of a body is read before its ticket is checked."""
+    """`find` gives this node's session and inbox in a task. Nothing of a body is read before its ticket is checked."""
 
-    def __init__(self, site: Site, find: Callable[[int], tuple[Post, Desk] | None]) -> None:
+    def __init__(self, site: Site, find: Callable[[int], tuple[TaskSession, StepInbox] | None]) -> None:
         host, port = site.host, site.port
         try:
             listener = socket.create_server((host, port), family=socket.getaddrinfo(host, port)[0][0], backlog=1024)
@@ -42,21 +42,21 @@ class Endpoint:
         path = _PATH.fullmatch(request.path)
         if path is None or (found := self._find(int(path[1]))) is None:
             return refusal(HTTPStatus.NOT_FOUND, "this node is not at work on that task")
-        post, desk = found
+        session, inbox = found
         try:
             signed = SignedTicket.from_bytes(request.headers.get(TICKET, "").encode())
-            desk.admit(signed)
+            inbox.admit(signed)
         except ReplayError as error:
-            return refusal(HTTPStatus.UNAUTHORIZED, error, **{NONCE: desk.nonce})
+            return refusal(HTTPStatus.UNAUTHORIZED, error, **{NONCE: inbox.nonce})
         except ProtocolError as error:
             return refusal(HTTPStatus.FORBIDDEN, error)
         ticket = signed.message
         if ticket.action != path[2]:
             return refusal(HTTPStatus.FORBIDDEN, "the ticket is for another action")
-        if ticket.size > post.context.store.size_limit:
+        if ticket.size > session.context.store.size_limit:
             return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the update is larger than the model")
         try:
-            return self._act(request, ticket, post, desk)
+            return self._act(request, ticket, session, inbox)
         except NotLeaderError as error:
             return refusal(HTTPStatus.CONFLICT, error)
         except ProtocolError as error:
@@ -64,19 +64,19 @@ class Endpoint:
         except BgflError as error:
             return refusal(HTTPStatus.SERVICE_UNAVAILABLE, error)
 
-    def _act(self, request: Request, ticket: Ticket, post: Post, desk: Desk) -> Answer:
+    def _act(self, request: Request, ticket: Ticket, session: TaskSession, inbox: StepInbox) -> Answer:
         if ticket.action == "ping":
-            desk.hear_from(ticket.seat)
+            inbox.hear_from(ticket.seat)
         elif ticket.action == "update":
-            self._take_update(request, ticket, desk)
-        elif assignment := desk.work_for(ticket.seat, hold_seconds(post)):
+            self._take_update(request, ticket, inbox)
+        elif assignment := inbox.work_for(ticket.seat, hold_seconds(session)):
             return Answer(HTTPStatus.OK, assignment.sealed_weights, {WORK: assignment.work.model_dump_json()})
         return Answer(HTTPStatus.NO_CONTENT)
 
-    def _take_update(self, request: Request, ticket: Ticket, desk: Desk) -> None:
-        stamp = SignedStamp.from_bytes(request.headers.get(STAMP, "").encode())
-        if stamp.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
+    def _take_update(self, request: Request, ticket: Ticket, inbox: StepInbox) -> None:
+        header = SignedHeader.from_bytes(request.headers.get(HEADER, "").encode())
+        if header.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
             raise ProtocolError("the update is not the one that the ticket admits")
-        desk.check(stamp)
+        inbox.check(header)
         with self._uploads.received(request.body(ticket.size), ticket.size) as envelope:
-            desk.receive(stamp, envelope)
+            inbox.receive(header, envelope)

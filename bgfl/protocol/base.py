@@ -14,7 +14,14 @@ FORMAT = 1
 class Record(BaseModel):
     """Immutable, with no unknown fields, and with one JSON form."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json().encode()

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from bgfl.protocol.base import Record
 from bgfl.protocol.formulas import MAX_MARK
-from bgfl.protocol.messages import Cid, Count, Scope, SignedStamp
+from bgfl.protocol.messages import Cid, Count, Scope, SignedHeader
 from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
@@ -19,12 +19,12 @@ _WORDS = {ABSENT: "absent"} | {verdict.value: verdict.name.lower() for verdict i
 
 
 class Update(Record):
-    stamp: SignedStamp
+    header: SignedHeader = Field(alias="stamp")
     cid: Cid
 
     @property
     def seat(self) -> int:
-        return self.stamp.message.seat
+        return self.header.message.seat
 
 
 class Entry(Record):
@@ -64,7 +64,7 @@ class LedgerRecord(Record):
         """Each member's gravest verdict, with the mark and lag of its last update."""
         judged = {seat: Judgement(seat, ABSENT, 0, 0) for seat in sorted(turn.members)}
         for entry in self.entries:
-            seat, lag = entry.update.seat, turn.number - entry.update.stamp.message.place.turn
+            seat, lag = entry.update.seat, turn.number - entry.update.header.message.place.turn
             judged[seat] = Judgement(seat, max(judged[seat].verdict, entry.ruling.verdict), entry.mark, lag)
         return list(judged.values())
 

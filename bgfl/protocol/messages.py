@@ -30,7 +30,7 @@ class Message(Record):
     seat: Count
 
 
-class Place(Record):
+class StepId(Record):
     """A step, and the version from which its turn began."""
 
     group: Count
@@ -43,19 +43,19 @@ class Place(Record):
         return self.turn, self.step
 
 
-class Work(Message):
+class WorkOrder(Message):
     """A leader's call to train from the weights with this digest."""
 
     SIGNED_AS = "Work"
-    place: Place
+    place: StepId
     digest: Digest
 
 
-class Stamp(Message):
+class UpdateHeader(Message):
     """A member's claim to the encoded update with this digest."""
 
     SIGNED_AS = "Stamp"
-    place: Place
+    place: StepId
     codec: Codec
     digest: Digest
     error: int | None = Field(default=None, ge=0, le=MAX_MARK)
@@ -102,6 +102,6 @@ class Signed[M: Message](Record):
             raise ProtocolError(f"the {kind.lower()} of seat {self.message.seat} is not signed by {account}")
 
 
-SignedWork = Signed[Work]
-SignedStamp = Signed[Stamp]
+SignedOrder = Signed[WorkOrder]
+SignedHeader = Signed[UpdateHeader]
 SignedTicket = Signed[Ticket]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.messages import Scope, SignedStamp, Stamp
+from bgfl.protocol.messages import Scope, SignedHeader, UpdateHeader
 
 MAX_LAG = 255
 
@@ -32,19 +32,19 @@ class Turn:
     recent_records: tuple[str, ...]
     """The task's latest accepted records, in which a copied update is looked for."""
 
-    def check_stamp(self, scope: Scope, signed: SignedStamp, step: int) -> None:
+    def check_header(self, scope: Scope, signed: SignedHeader, step: int) -> None:
         if objection := self._objection(signed.message, step):
             raise ProtocolError(f"the update of seat {signed.message.seat} {objection}")
         signed.check(scope, self.members[signed.message.seat].account)
 
-    def takes(self, stamp: Stamp, step: int) -> bool:
-        return self._objection(stamp, step) is None
+    def takes(self, header: UpdateHeader, step: int) -> bool:
+        return self._objection(header, step) is None
 
-    def _objection(self, stamp: Stamp, step: int) -> str | None:
+    def _objection(self, header: UpdateHeader, step: int) -> str | None:
         """An update may be late, but must be a member's and newer than any of its updates that were judged before."""
-        place = stamp.place
-        if stamp.seat not in self.members or place.group != self.group:
+        place = header.place
+        if header.seat not in self.members or place.group != self.group:
             return f"is not from a member of group {self.group}"
-        if place.turn <= max(self.members[stamp.seat].judged_turn, self.number - MAX_LAG - 1):
+        if place.turn <= max(self.members[header.seat].judged_turn, self.number - MAX_LAG - 1):
             return f"is replayed from turn {place.turn}"
         return "is for a step that has not begun" if place.order > (self.number, step) else None

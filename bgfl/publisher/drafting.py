@@ -16,7 +16,7 @@ from bgfl.protocol.schema import Schema
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label
 from bgfl.publisher.initial_model import Start, plan_blueprint, prepare_model
-from bgfl.split.network import Network
+from bgfl.split.network import LayerRow
 
 _SIGNIFICANT_DECIMALS = 6
 _LEAST_VOTE_SECONDS, _UPDATES_IN_A_STEP, _SLOWER_MACHINE = 15, 12, 20
@@ -74,7 +74,7 @@ def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
     start = prepare_model(blueprint, settings.seed, rows)
     if settings.split != "off":
-        Network(start.learner).check(settings.split, settings.split_cuts)
+        LayerRow(start.learner).check(settings.split, settings.split_cuts)
     tensors = start.weights | start.frozen
     if len(tensors) > MAX_TENSORS:
         raise InputError(f"the model has {len(tensors):,} tensors, and the limit is {MAX_TENSORS:,}")

@@ -22,7 +22,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _DASHES = ("-", "--", "-.", ":")
 
 
-class Table(Record):
+class ResultTable(Record):
     title: str
     note: str
     rows: tuple[dict[str, str | int | float | None], ...]
@@ -31,7 +31,7 @@ class Table(Record):
 class Results(Record):
     page: str
     quick: bool
-    tables: tuple[Table, ...]
+    tables: tuple[ResultTable, ...]
 
 
 class Study:
@@ -41,7 +41,7 @@ class Study:
         self.folder, self.quick, self._only = folder, quick, only
         self.seeds = range(1 if quick else 3)
         self.experiments: list[str] = []
-        self._tables: list[Table] = []
+        self._tables: list[ResultTable] = []
         self._sections = [f"# {title}", *(["A quick form, with fewer seeds, rounds and points."] * quick)]
 
     def wants(self, experiment: str) -> bool:
@@ -68,7 +68,7 @@ class Study:
     def table(
         self, title: str, header: Sequence[str], rows: Iterable[Sequence[str | float | None]], note: str = ""
     ) -> None:
-        table = Table(title=title, note=note, rows=tuple(dict(zip(header, row, strict=True)) for row in rows))
+        table = ResultTable(title=title, note=note, rows=tuple(dict(zip(header, row, strict=True)) for row in rows))
         self._tables.append(table)
         lines = [header, ["---"] * len(header), *([shown(cell) for cell in row.values()] for row in table.rows)]
         self._add(f"## {title}", note, "\n".join(f"| {' | '.join(line)} |" for line in lines))

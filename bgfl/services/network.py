@@ -15,7 +15,7 @@ from bgfl.services.processes import Service
 CONNECTION = "consortium.json"
 
 
-class Network:
+class LocalNetwork:
     """Starts what `folder` holds. Where that is nothing, `admin` deploys the contracts on a new chain."""
 
     connection: Connection

@@ -17,9 +17,9 @@ from bgfl.protocol.merging import average, change_between
 from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Tensors
 from bgfl.split.certificates import EDGE
-from bgfl.split.edge import EdgeServer, Line, at_once
+from bgfl.split.edge import DeviceLine, EdgeServer, at_once
 from bgfl.split.messages import Done, Forget, Hop, Lend, Offer, Prepare, Ready, SendLabels, Train
-from bgfl.split.network import Network
+from bgfl.split.network import LayerRow
 from bgfl.split.planner import Plan
 from bgfl.split.survey import Survey
 from bgfl.split.wire import RefusedError
@@ -38,12 +38,12 @@ class Crew:
         self._edge, self._settings, self._manifest = edge, specification.settings, specification.manifest
         self._task, self._announce = secrets.token_hex(8), announce
         self._offer = Offer(task=self._task, specification=specification, publisher=publisher)
-        self._rows: dict[Line, int] = {}
-        self._refusals: dict[Line, str] = {}
-        self._prepared: set[Line] = set()
-        self._labels: dict[Line, Rows] = {}
+        self._rows: dict[DeviceLine, int] = {}
+        self._refusals: dict[DeviceLine, str] = {}
+        self._prepared: set[DeviceLine] = set()
+        self._labels: dict[DeviceLine, Rows] = {}
         self._frozen: Tensors = {}
-        self._network: Network | None = None
+        self._network: LayerRow | None = None
         self.survey: Survey | None = None
 
     def __len__(self) -> int:
@@ -65,7 +65,7 @@ class Crew:
         """`learner` is for this crew alone."""
         self._frozen = frozen
         if self._settings.split != "off":
-            self._network = Network(learner)
+            self._network = LayerRow(learner)
             self._network.check(self._settings.split, self._settings.split_cuts)
 
     def train(self, base: Tensors, seed: int) -> Tensors:
@@ -86,14 +86,14 @@ class Crew:
     def close(self) -> None:
         """Lets the devices free the task's rows and model, without waiting for one that is still at work."""
 
-        def forget(line: Line) -> None:
+        def forget(line: DeviceLine) -> None:
             with suppress(BgflError):
                 line.ask(Forget(task=self._task))
 
         for line in list(self._rows):
             threading.Thread(target=forget, args=(line,), name="forget", daemon=True).start()
 
-    def _make_offer(self, line: Line) -> None:
+    def _make_offer(self, line: DeviceLine) -> None:
         if line in self._rows or line in self._refusals:
             return
         try:
@@ -103,10 +103,10 @@ class Crew:
             if isinstance(error, RefusedError):
                 self._refusals[line] = str(error)
 
-    def _muster(self) -> dict[Line, int]:
+    def _muster(self) -> dict[DeviceLine, int]:
         """The devices that are ready now. One that has come late, or come back, is offered the task first."""
 
-        def is_ready(line: Line) -> bool:
+        def is_ready(line: DeviceLine) -> bool:
             self._make_offer(line)
             if line in self._rows and line not in self._prepared:
                 with suppress(BgflError):
@@ -118,7 +118,7 @@ class Crew:
         self._labels = {line: labels for line, labels in self._labels.items() if line in lines}
         return {line: self._rows[line] for line, ready in zip(lines, at_once(is_ready, lines), strict=True) if ready}
 
-    def _step(self, line: Line, lines: dict[str, Line], base: Tensors, seed: int) -> Tensors | None:
+    def _step(self, line: DeviceLine, lines: dict[str, DeviceLine], base: Tensors, seed: int) -> Tensors | None:
         """When a helper fails, the step begins again from the same weights and seed, so its result is the same."""
         survey, local = self.survey, Plan((line.name,))
         failed: set[str] = set()
@@ -139,7 +139,7 @@ class Crew:
             else:
                 return trained
 
-    def _follow(self, plan: Plan, lines: dict[str, Line], base: Tensors, seed: int) -> Tensors:
+    def _follow(self, plan: Plan, lines: dict[str, DeviceLine], base: Tensors, seed: int) -> Tensors:
         """Helpers are set up from the far end, so that each is ready before the one that sends to it."""
         line, network, patience = lines[plan.hosts[0]], self._network, self._patience()
         job = Train(task=self._task, start=0, stop=None, seed=seed, patience=patience, bits=self._settings.split_bits)
@@ -181,7 +181,7 @@ class Crew:
 
             yield collect
 
-    def _label_batches(self, network: Network, line: Line, seed: int) -> Iterator[Tensor]:
+    def _label_batches(self, network: LayerRow, line: DeviceLine, seed: int) -> Iterator[Tensor]:
         """Labels come once, straight from the device. The seed gives the order in which it will take its rows."""
         if line not in self._labels:
             y = line.ask(SendLabels(task=self._task))[1].get("y")

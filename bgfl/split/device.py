@@ -36,9 +36,9 @@ from bgfl.split.messages import (
     TimeLink,
     Train,
 )
-from bgfl.split.network import Network, learner_for
+from bgfl.split.network import LayerRow, learner_for
 from bgfl.split.segment import Segment, by_labels, rest_of_model
-from bgfl.split.wire import Connection, Listener, Station, failure, nothing
+from bgfl.split.wire import Listener, Station, Wire, failure, nothing
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +60,8 @@ class _Task:
         return learner_for(self.specification, self.frozen or {})
 
     @cached_property
-    def network(self) -> Network:
-        return Network(self.learner)
+    def network(self) -> LayerRow:
+        return LayerRow(self.learner)
 
 
 class Device:
@@ -76,7 +76,7 @@ class Device:
         self._helper = Helper(self._dial)
         self._tasks: dict[str, _Task] = {}
         self._neighbour_bytes = 0
-        self._edge: Connection | None = None
+        self._edge: Wire | None = None
         self._stopped = threading.Event()
 
     def run(self) -> None:
@@ -107,7 +107,7 @@ class Device:
         if self._edge:
             self._edge.close()
 
-    def _obey(self, edge: Connection) -> None:
+    def _obey(self, edge: Wire) -> None:
         self._tasks = {}
         edge.wait_up_to(None)
         while not self._stopped.is_set():
@@ -180,7 +180,7 @@ class Device:
                 segment.learn(x, through(by_labels(task.learner.loss, y)))
         return segment.weights()
 
-    def _lend(self, connection: Connection) -> None:
+    def _lend(self, connection: Wire) -> None:
         request, tensors = connection.receive(Lend, Borrow, Echo)
         if not isinstance(request, Lend):
             self._helper.serve(connection, request, tensors)
@@ -198,7 +198,7 @@ class Device:
             raise ProtocolError("it has not accepted that task")
         return self._tasks[order.task]
 
-    def _dial(self, helper: str, address: str | None, patience: float) -> Connection:
+    def _dial(self, helper: str, address: str | None, patience: float) -> Wire:
         if helper == EDGE or address is None:
             return self._station.connect(self._config.edge, EDGE, patience)
         return self._station.connect(address, helper, patience, self._count)

@@ -13,17 +13,17 @@ from bgfl.protocol.traffic import Meter, unmetered
 from bgfl.split.config import MOST_DEVICES, EdgeConfig, address_of
 from bgfl.split.helper import Helper
 from bgfl.split.messages import Borrow, Busy, Done, Echo, Hello, Order, Ready
-from bgfl.split.wire import Connection, Listener, Station
+from bgfl.split.wire import Listener, Station, Wire
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Line:
+class DeviceLine:
     """One connection of one device. A device that comes back has a new line, and knows nothing of any task."""
 
-    def __init__(self, connection: Connection, hello: Hello, count: Callable[[int], None]) -> None:
+    def __init__(self, connection: Wire, hello: Hello, count: Callable[[int], None]) -> None:
         self.name, self.share_labels = connection.peer, hello.share_labels
         self.address = address_of(connection.host, hello.port) if hello.port else None
         self.ended = threading.Event()
@@ -51,22 +51,22 @@ class EdgeServer:
         self._count = partial(meter, "site")
         self._station = Station(config.key)
         self.helper = Helper(self.dial)
-        self._lines: dict[str, Line] = {}
+        self._lines: dict[str, DeviceLine] = {}
         self._changed = threading.Condition()
         self._listener = Listener(self._station, config.listen, self._attend, self._count)
         self.port = self._listener.port
 
-    def lines(self, wait: float = 0) -> list[Line]:
+    def lines(self, wait: float = 0) -> list[DeviceLine]:
         """Those of the connected devices, in the order of their names, once all are there or the wait is over."""
 
-        def connected() -> list[Line]:
+        def connected() -> list[DeviceLine]:
             return [line for name in self.config.names if (line := self._lines.get(name)) and not line.ended.is_set()]
 
         with self._changed:
             self._changed.wait_for(lambda: len(connected()) == len(self.config.names), wait)
             return connected()
 
-    def dial(self, helper: str, address: str | None, patience: float) -> Connection:
+    def dial(self, helper: str, address: str | None, patience: float) -> Wire:
         if address is None:
             raise ProtocolError(f"{helper} does not serve as a helper")
         return self._station.connect(address, helper, patience, self._count)
@@ -82,7 +82,7 @@ class EdgeServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _attend(self, connection: Connection) -> None:
+    def _attend(self, connection: Wire) -> None:
         if connection.peer not in self.config.names:
             log.warning("turned away the device '%s', which devices.names does not list", connection.peer)
             raise InputError(f"'{connection.peer}' is not among devices.names in the site file")
@@ -92,7 +92,7 @@ class EdgeServer:
             return
         connection.wait_up_to(self.config.silence)
         connection.send(Ready())
-        line = Line(connection, request, self._count)
+        line = DeviceLine(connection, request, self._count)
         with self._changed:
             if earlier := self._lines.get(line.name):
                 earlier.ended.set()

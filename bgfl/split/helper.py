@@ -9,21 +9,21 @@ from torch import Tensor
 
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.tensors import Tensors
-from bgfl.split.messages import Activations, Borrow, Echo, Finish, Gradient, Lend, Message
-from bgfl.split.network import Network
+from bgfl.split.messages import Activations, Borrow, Echo, Finish, Gradient, Lend, SiteMessage
+from bgfl.split.network import LayerRow
 from bgfl.split.precision import narrow, widen
 from bgfl.split.segment import Dial, Segment, by_borrower, by_labels, rest_of_model
-from bgfl.split.wire import Connection
+from bgfl.split.wire import Wire
 
 
 @dataclass
 class _Loan:
     job: Lend
-    network: Network
+    network: LayerRow
     segment: Segment
     labels: Iterator[Tensor] | None
     trained: Future[Tensors] = field(default_factory=Future)
-    connection: Connection | None = None
+    connection: Wire | None = None
 
 
 class Helper:
@@ -33,7 +33,7 @@ class Helper:
 
     @contextmanager
     def lend(
-        self, job: Lend, network: Network, weights: Tensors, labels: Iterator[Tensor] | None = None
+        self, job: Lend, network: LayerRow, weights: Tensors, labels: Iterator[Tensor] | None = None
     ) -> Iterator[Future[Tensors]]:
         """Within the block the borrower may come. With each batch's `labels`, the loss is computed here."""
         stop = network.size if job.stop is None else job.stop
@@ -46,7 +46,7 @@ class Helper:
             if loan.connection:
                 loan.connection.close()
 
-    def serve(self, connection: Connection, request: Message, tensors: Tensors) -> None:
+    def serve(self, connection: Wire, request: SiteMessage, tensors: Tensors) -> None:
         """`request` is a `Borrow`, or the `Echo` with which a device times its link."""
         if not isinstance(request, Borrow):
             _echo(connection, tensors)
@@ -62,7 +62,7 @@ class Helper:
             raise
         loan.trained.set_result(loan.segment.weights())
 
-    def _train(self, loan: _Loan, connection: Connection) -> None:
+    def _train(self, loan: _Loan, connection: Wire) -> None:
         connection.wait_up_to(loan.job.patience)
         loss = loan.network.learner.loss
         with rest_of_model(loan.job, self._dial) as through:
@@ -72,7 +72,7 @@ class Helper:
                 connection.send(Gradient(), narrow(gradient, loan.job.bits))
 
 
-def _echo(connection: Connection, tensors: Tensors) -> None:
+def _echo(connection: Wire, tensors: Tensors) -> None:
     request: Echo | Finish = Echo()
     while isinstance(request, Echo):
         connection.send(request, tensors)

@@ -9,17 +9,17 @@ import numpy as np
 import torch
 
 from bgfl.data.rows import Rows
-from bgfl.split.messages import Echo, Finish, Link, Speed, TimeLayers
-from bgfl.split.network import Network
+from bgfl.split.messages import Echo, Finish, LinkSpeed, Speed, TimeLayers
+from bgfl.split.network import LayerRow
 from bgfl.split.precision import narrow, widen
 from bgfl.split.segment import Segment
-from bgfl.split.wire import Connection
+from bgfl.split.wire import Wire
 
 _LEAST_TRIES, _MOST_TRIES, _ENOUGH_SECONDS = 2, 5, 0.02
 _SHORT_STEP_SECONDS, _MOST_BATCHES = 0.02, 16
 
 
-def time_layers(network: Network, order: TimeLayers, pause: Callable[[], None]) -> Speed:
+def time_layers(network: LayerRow, order: TimeLayers, pause: Callable[[], None]) -> Speed:
     """C(N, d) / P of Eq. 7: processor time gives each layer's share, and the clock gives the machine's speed.
 
     Layers that cannot be parted are timed together, and the first is charged for all.
@@ -40,7 +40,7 @@ def time_layers(network: Network, order: TimeLayers, pause: Callable[[], None]) 
     return Speed(layers=tuple(usual * apart / apart.sum()), uncut=usual * uncut / quickest)
 
 
-def _time_uncut(network: Network, batch_size: int, guess: float) -> float:
+def _time_uncut(network: LayerRow, batch_size: int, guess: float) -> float:
     """A step's set-up is not a batch's cost, so this is the difference between a longer step and a shorter one."""
     brief = copy(network.learner)
     weights = brief.initial()[0]
@@ -56,7 +56,7 @@ def _time_uncut(network: Network, batch_size: int, guess: float) -> float:
     return min(guess, max(guess / 10, (seconds_for(1 + more) - seconds_for(1)) / more))
 
 
-def time_link(connection: Connection, size: int) -> Link:
+def time_link(connection: Wire, size: int) -> LinkSpeed:
     """Includes the work that both ends do to pack and encrypt, which on a weak device outweighs the network."""
 
     def seconds_for(values: int) -> float:
@@ -70,7 +70,7 @@ def time_link(connection: Connection, size: int) -> Link:
 
     empty, full = seconds_for(1), seconds_for(-(-size // 4))
     connection.send(Finish())
-    return Link(round_trip=empty, rate=2 * size / max(full - empty, full / 10))
+    return LinkSpeed(round_trip=empty, rate=2 * size / max(full - empty, full / 10))
 
 
 def _sustained(work: Callable[[], object], seconds: float, pause: Callable[[], None]) -> float:

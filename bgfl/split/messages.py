@@ -9,11 +9,11 @@ from bgfl.protocol.split_settings import Bits
 from bgfl.protocol.task import Specification
 
 
-class Message(Record):
+class SiteMessage(Record):
     """On the wire, its class's name tells its kind."""
 
 
-class Hello(Message):
+class Hello(SiteMessage):
     """A device's first words. `port` is where it serves as a helper."""
 
     format: Literal[1] = 1
@@ -21,7 +21,7 @@ class Hello(Message):
     share_labels: bool
 
 
-class Order(Message):
+class Order(SiteMessage):
     """From the edge server, about one task. The answer is `Done` or `Failed`, after any number of `Busy`."""
 
     task: str
@@ -96,61 +96,61 @@ class Speed(Record):
     uncut: NonNegativeFloat
 
 
-class Link(Record):
+class LinkSpeed(Record):
     """Seconds for an empty exchange, and bytes a second beyond that (λ of Eq. 8)."""
 
     round_trip: NonNegativeFloat
     rate: PositiveFloat
 
 
-class Done(Message):
+class Done(SiteMessage):
     """`neighbour_bytes` have passed between this device and other devices since it last said so."""
 
     rows: NonNegativeInt = 0
     speed: Speed | None = None
-    link: Link | None = None
+    link: LinkSpeed | None = None
     neighbour_bytes: NonNegativeInt = 0
 
 
-class Failed(Message):
+class Failed(SiteMessage):
     """The reason never quotes a device's data."""
 
     reason: str = Field(max_length=1000)
 
 
-class Busy(Message):
+class Busy(SiteMessage):
     pass
 
 
-class Ready(Message):
+class Ready(SiteMessage):
     pass
 
 
-class Echo(Message):
+class Echo(SiteMessage):
     """Comes back with its tensors."""
 
 
-class Borrow(Message):
+class Borrow(SiteMessage):
     ticket: str
 
 
-class Activations(Message):
+class Activations(SiteMessage):
     """Answered by `Gradient`. If the loss is with the sender, `Outputs` and their `Gradient` pass in between."""
 
 
-class Outputs(Message):
+class Outputs(SiteMessage):
     pass
 
 
-class Gradient(Message):
+class Gradient(SiteMessage):
     pass
 
 
-class Finish(Message):
+class Finish(SiteMessage):
     pass
 
 
-KINDS: dict[str, type[Message]] = {
+KINDS: dict[str, type[SiteMessage]] = {
     kind.__name__: kind
     for kind in (
         *(Hello, Offer, Prepare, TimeLayers, TimeLink, SendLabels, Forget, Train, Lend, Done, Failed, Busy, Ready),

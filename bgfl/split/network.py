@@ -24,7 +24,7 @@ class UncuttableError(InputError):
         super().__init__(f"the model cannot be split: {reason}")
 
 
-class Network:
+class LayerRow:
     """Cut k lies after the first k layers. `widths[k]` values of each row cross it."""
 
     def __init__(self, learner: Learner) -> None:

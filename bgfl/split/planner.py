@@ -8,7 +8,7 @@ from math import prod
 
 from bgfl.protocol.split_settings import Bits, SplitStrategy
 from bgfl.split.certificates import EDGE
-from bgfl.split.messages import Link, Speed
+from bgfl.split.messages import LinkSpeed, Speed
 
 _WORTH_LENDING = 0.7
 """A plan must be predicted to take at most this share of the local time, since it discloses more and can fail."""
@@ -47,13 +47,13 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Costs:
+class LayerCosts:
     """What was measured. The sizes are of what crosses each cut in a batch, and of each layer's weights."""
 
     values: Sequence[int]
     weight_bytes: Sequence[int]
     speeds: Mapping[str, Speed]
-    links: Mapping[tuple[str, str], Link]
+    links: Mapping[tuple[str, str], LinkSpeed]
     bits: Bits = 32
 
 
@@ -70,7 +70,7 @@ class Forecast:
         return max(self.alone, *(loads[host] for host in self.work))
 
 
-def forecast(plan: Plan, demand: Demand, costs: Costs) -> Forecast:
+def forecast(plan: Plan, demand: Demand, costs: LayerCosts) -> Forecast:
     """Eq. 7 for a local plan, and Eq. 8 for the others."""
     layers = len(costs.weight_bytes)
     work, moving = {}, 0.0
@@ -89,7 +89,11 @@ def forecast(plan: Plan, demand: Demand, costs: Costs) -> Forecast:
 
 
 def candidates(
-    device: str, demand: Demand, costs: Costs, strategy: SplitStrategy, choices: Mapping[int, Sequence[tuple[int, ...]]]
+    device: str,
+    demand: Demand,
+    costs: LayerCosts,
+    strategy: SplitStrategy,
+    choices: Mapping[int, Sequence[tuple[int, ...]]],
 ) -> list[Forecast]:
     """`choices` holds the ways to make one cut and two. A strategy whose helpers are gone gives way to 'auto'."""
     local = forecast(Plan((device,)), demand, costs)
@@ -100,7 +104,11 @@ def candidates(
 
 
 def _plans(
-    device: str, demand: Demand, costs: Costs, strategy: SplitStrategy, choices: Mapping[int, Sequence[tuple[int, ...]]]
+    device: str,
+    demand: Demand,
+    costs: LayerCosts,
+    strategy: SplitStrategy,
+    choices: Mapping[int, Sequence[tuple[int, ...]]],
 ) -> Iterator[Plan]:
     helpers = [helper for source, helper in costs.links if source == device and helper in costs.speeds]
     if strategy in ("auto", "2"):

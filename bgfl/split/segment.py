@@ -15,21 +15,21 @@ from bgfl.learning.state import frozen_norms
 from bgfl.protocol.split_settings import Bits
 from bgfl.protocol.tensors import Tensors
 from bgfl.split.messages import Activations, Borrow, Finish, Gradient, Job, Outputs
-from bgfl.split.network import Network
+from bgfl.split.network import LayerRow
 from bgfl.split.precision import narrow, widen
-from bgfl.split.wire import Connection
+from bgfl.split.wire import Wire
 
 Judge = Callable[[Tensor], Tensor]
 """Gives the gradient of the batch's loss with respect to a tensor."""
 
-Dial = Callable[[str, str | None, float], Connection]
+Dial = Callable[[str, str | None, float], Wire]
 """Connects to a helper, given its name, its address, and how long to wait for each answer."""
 
 
 class Segment:
     """Some layers with their own optimiser, for one step. With no layers it only passes tensors on."""
 
-    def __init__(self, network: Network, start: int, stop: int, weights: Tensors) -> None:
+    def __init__(self, network: LayerRow, start: int, stop: int, weights: Tensors) -> None:
         self._layers, self._is_first = network.copy(start, stop), start == 0
         self._processor = network.processor
         self._names = network.tensor_names(start, stop)
@@ -74,7 +74,7 @@ def by_labels(loss: Loss, labels: Tensor) -> Judge:
     return lambda outputs: torch.autograd.grad(loss(outputs.requires_grad_(), labels).mean(), outputs)[0]
 
 
-def by_borrower(connection: Connection) -> Judge:
+def by_borrower(connection: Wire) -> Judge:
     """The model's outputs are few, and the loss is sensitive to them, so they keep all their bits."""
 
     def judge(outputs: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ def rest_of_model(job: Job, dial: Dial) -> Iterator[Callable[[Judge], Judge]]:
         connection.send(Finish())
 
 
-def _exchange(connection: Connection, activations: Tensor, bits: Bits, judge: Judge) -> Tensor:
+def _exchange(connection: Wire, activations: Tensor, bits: Bits, judge: Judge) -> Tensor:
     connection.send(Activations(), narrow(activations, bits))
     answer, tensors = connection.receive(Gradient, Outputs)
     if isinstance(answer, Outputs):

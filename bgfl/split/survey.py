@@ -13,11 +13,11 @@ import numpy as np
 from bgfl.protocol.errors import BgflError
 from bgfl.protocol.settings import TaskSettings
 from bgfl.split.certificates import EDGE
-from bgfl.split.edge import Line, at_once
+from bgfl.split.edge import DeviceLine, at_once
 from bgfl.split.measuring import time_layers
-from bgfl.split.messages import Link, Speed, TimeLayers, TimeLink
-from bgfl.split.network import Network
-from bgfl.split.planner import Costs, Demand, Forecast, candidates, predicted_seconds, solve
+from bgfl.split.messages import LinkSpeed, Speed, TimeLayers, TimeLink
+from bgfl.split.network import LayerRow
+from bgfl.split.planner import Demand, Forecast, LayerCosts, candidates, predicted_seconds, solve
 from bgfl.split.wire import nothing
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Survey:
     """`rows` gives the rows of each device that takes part; one that only helps has none."""
 
     def __init__(
-        self, task: str, settings: TaskSettings, network: Network, rows: Mapping[Line, int], patience: float
+        self, task: str, settings: TaskSettings, network: LayerRow, rows: Mapping[DeviceLine, int], patience: float
     ) -> None:
         self._task, self._settings, self._network, self._rows = task, settings, network, dict(rows)
         self._patience = patience
@@ -46,7 +46,7 @@ class Survey:
             if settings.split == "auto" and self._is_a_close_call():
                 self._look_again()
 
-    def holds_for(self, rows: Mapping[Line, int]) -> bool:
+    def holds_for(self, rows: Mapping[DeviceLine, int]) -> bool:
         return rows == self._rows and time.monotonic() - self._taken < _FRESH_SECONDS
 
     @property
@@ -106,7 +106,7 @@ class Survey:
             if rows and line.name in self._costs.speeds
         }
 
-    def _measure(self) -> Costs:
+    def _measure(self) -> LayerCosts:
         network, specs = self._network, self._network.learner.manifest.tensors
         values = [width * self._batch_size for width in network.widths]
         weight_bytes = [
@@ -119,14 +119,14 @@ class Survey:
         lenders.sort(key=lambda line: (self._rows[line] > 0, speeds[line.name].uncut))
         size = max(_LEAST_PROBE, min(_MOST_PROBE, 4 * max(values[cut] for cut in (*network.cuts, network.size))))
 
-        def links_of(line: Line) -> dict[tuple[str, str], Link]:
+        def links_of(line: DeviceLine) -> dict[tuple[str, str], LinkSpeed]:
             neighbours = [lender for lender in lenders if lender is not line and self._rows[line]][:_NEIGHBOURS_TRIED]
             helpers = {EDGE: None} | {neighbour.name: neighbour.address for neighbour in neighbours}
             timed = {helper: self._link(line, helper, address, size) for helper, address in helpers.items()}
             return {(line.name, helper): link for helper, link in timed.items() if link}
 
         links = {pair: link for each in at_once(links_of, lines) for pair, link in each.items()}
-        return Costs(values, weight_bytes, speeds, links, self._settings.split_bits)
+        return LayerCosts(values, weight_bytes, speeds, links, self._settings.split_bits)
 
     def _speeds(self) -> dict[str, Speed]:
         seconds = _TIMING_SECONDS if self._settings.split == "auto" else _TIMING_SECONDS / 10
@@ -136,7 +136,7 @@ class Survey:
             found = zip(self._rows, at_once(lambda line: self._speed(line, order), self._rows), strict=True)
         return {EDGE: own.result()} | {line.name: speed for line, speed in found if speed}
 
-    def _speed(self, line: Line, order: TimeLayers) -> Speed | None:
+    def _speed(self, line: DeviceLine, order: TimeLayers) -> Speed | None:
         try:
             speed = line.ask(order)[0].speed
         except BgflError as error:
@@ -144,7 +144,7 @@ class Survey:
             return None
         return speed if speed and len(speed.layers) == self._network.size else None
 
-    def _link(self, line: Line, helper: str, address: str | None, size: int) -> Link | None:
+    def _link(self, line: DeviceLine, helper: str, address: str | None, size: int) -> LinkSpeed | None:
         order = TimeLink(task=self._task, helper=helper, address=address, size=size, patience=self._patience)
         try:
             return line.ask(order)[0].link

@@ -16,10 +16,10 @@ from bgfl.protocol.errors import BgflError, InputError, ProtocolError, Unavailab
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_SPECIFICATION_BYTES
 from bgfl.protocol.tensors import Tensors, dump_tensors, load_tensors
 from bgfl.split.config import host_and_port
-from bgfl.split.messages import KINDS, Failed, Message
+from bgfl.split.messages import KINDS, Failed, SiteMessage
 
 log = logging.getLogger(__name__)
-M = TypeVar("M", bound=Message)
+M = TypeVar("M", bound=SiteMessage)
 
 _SIZES = struct.Struct("!II")
 _CHUNK = 1 << 16
@@ -44,15 +44,15 @@ class Station:
         self._client, self._server = _context(ssl.PROTOCOL_TLS_CLIENT, key), _context(ssl.PROTOCOL_TLS_SERVER, key)
         self._server.num_tickets = 0
 
-    def connect(self, address: str, name: str, patience: float, count: Callable[[int], None] = nothing) -> Connection:
+    def connect(self, address: str, name: str, patience: float, count: Callable[[int], None] = nothing) -> Wire:
         try:
             raw = socket.create_connection(host_and_port(address), min(patience, _HANDSHAKE_SECONDS))
         except OSError as error:
             raise UnavailableError(f"cannot reach {name} at {address}: {error.strerror or error}") from None
-        return Connection(raw, self._client, name, self.pause, count).shake_hands(patience)
+        return Wire(raw, self._client, name, self.pause, count).shake_hands(patience)
 
-    def accept(self, raw: socket.socket, patience: float, count: Callable[[int], None]) -> Connection:
-        return Connection(raw, self._server, None, self.pause, count).shake_hands(patience)
+    def accept(self, raw: socket.socket, patience: float, count: Callable[[int], None]) -> Wire:
+        return Wire(raw, self._server, None, self.pause, count).shake_hands(patience)
 
 
 def _context(side: ssl._SSLMethod, key: Path) -> ssl.SSLContext:
@@ -68,7 +68,7 @@ def _context(side: ssl._SSLMethod, key: Path) -> ssl.SSLContext:
     return context
 
 
-class Connection:
+class Wire:
     """For one thread at a time. TLS runs in memory, so that `count` sees the very bytes that cross the network."""
 
     def __init__(
@@ -109,7 +109,7 @@ class Connection:
         with self._faults():
             self._raw.settimeout(seconds)
 
-    def send(self, message: Message, tensors: Tensors | None = None) -> None:
+    def send(self, message: SiteMessage, tensors: Tensors | None = None) -> None:
         head, body = (
             type(message).__name__.encode() + b" " + message.to_bytes(),
             dump_tensors(tensors) if tensors else b"",
@@ -196,7 +196,7 @@ class Listener:
         self,
         station: Station,
         address: str,
-        serve: Callable[[Connection], None],
+        serve: Callable[[Wire], None],
         count: Callable[[int], None] = nothing,
     ) -> None:
         host, port = host_and_port(address)
@@ -206,7 +206,7 @@ class Listener:
             raise InputError(f"cannot listen on {address}: {error.strerror}") from None
         self.port: int = self._socket.getsockname()[1]
         self._station, self._serve, self._count = station, serve, count
-        self._open: set[Connection] = set()
+        self._open: set[Wire] = set()
         self._handshakes = threading.Semaphore(_MOST_HANDSHAKES)
         threading.Thread(target=self._accept, name="site listener", daemon=True).start()
 

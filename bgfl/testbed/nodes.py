@@ -6,7 +6,7 @@ from pathlib import Path
 from bgfl.chain.connection import Connection
 from bgfl.keys.identity import Identity
 from bgfl.node.daemon import Node
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.site import Site
 from bgfl.testbed.forking import Fork
 from bgfl.testbed.traffic import FileMeter
@@ -21,7 +21,7 @@ class NodeProcess:
     site: Site
     connection: Connection
     log: Path
-    conduct: Conduct = field(default_factory=Conduct)
+    parts: NodeParts = field(default_factory=NodeParts)
     threads: int = 1
     _process: Fork | None = None
 
@@ -58,4 +58,4 @@ class NodeProcess:
             self._process = None
 
     def _serve(self) -> None:
-        Node(self.site, self.connection, self.identity, replace(self.conduct, meter=FileMeter(self.traffic))).run()
+        Node(self.site, self.connection, self.identity, replace(self.parts, meter=FileMeter(self.traffic))).run()

@@ -1,4 +1,4 @@
-"""From a turn's updates to the group's result. A leader reckons it once; voters and auditors reckon it again."""
+"""From a turn's updates to the group's result. A leader computes it once, and voters and auditors again."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +31,7 @@ class FaultError(BgflError):
     """A leader did something wrong, and anyone who checks will find the same."""
 
 
-class Reckoning:
+class TurnAggregation:
     """Given what a leader recorded, each method checks it and raises `FaultError` where it is wrong."""
 
     def __init__(self, context: TaskContext, turn: Turn) -> None:
@@ -93,7 +93,7 @@ class Reckoning:
             return {}
         entries = (entry for cid in self._turn.recent_records for entry in self._context.store.record(cid).entries)
         return {
-            entry.update.stamp.message.digest: entry.update.seat
+            entry.update.header.message.digest: entry.update.seat
             for entry in reversed(list(entries))
             if entry.ruling.weight
         }
@@ -134,7 +134,7 @@ class Reckoning:
         context, turn, settings = self._context, self._turn, self._context.settings
         if settings.weighting == "fedasync":
             kept = {entry.update.seat: entry.update for entry in step.entries if entry.ruling.weight}
-            lags = {seat: turn.base - update.stamp.message.place.base for seat, update in kept.items()}
+            lags = {seat: turn.base - update.header.message.place.base for seat, update in kept.items()}
             return fedasync(context.manifest, base, lags, lambda seat: self._on_own_base(kept[seat], changes.load))
         draw = f"{settings.seed}/{turn.group}/{turn.number}/{self._steps}"
         change = combine(settings.strategy, changes, step.weights, draw)
@@ -171,14 +171,14 @@ class Reckoning:
         return 0
 
     def _on_own_base(self, update: Update, load: Load) -> Tensors:
-        base = self._context.model(update.stamp.message.place.base)
+        base = self._context.model(update.header.message.place.base)
         return apply_change(self._context.manifest, base, load(update.seat))
 
 
 def fetch_update(context: TaskContext, update: Update) -> Payload:
-    payload = context.store.get(update.cid, update.stamp.message.digest)
-    if payload.codec != update.stamp.message.codec:
-        raise ProtocolError(f"{update.cid} has another codec than its stamp says")
+    payload = context.store.get(update.cid, update.header.message.digest)
+    if payload.codec != update.header.message.codec:
+        raise ProtocolError(f"{update.cid} has another codec than its header says")
     return payload
 
 
@@ -216,8 +216,8 @@ class _Readings:
         return recorded[index]
 
 
-def _compare(recorded: Step, reckoned: Step) -> None:
-    for theirs, ours in zip(recorded.entries, reckoned.entries, strict=True):
+def _compare(recorded: Step, computed: Step) -> None:
+    for theirs, ours in zip(recorded.entries, computed.entries, strict=True):
         if (theirs.ruling.verdict, theirs.ruling.weight) != (ours.ruling.verdict, ours.ruling.weight):
             raise FaultError(
                 f"seat {ours.update.seat} is recorded as {theirs.ruling.verdict.name.lower()} with weight "

@@ -2,7 +2,7 @@
 
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
-from bgfl.protocol.messages import SignedStamp
+from bgfl.protocol.messages import SignedHeader
 from bgfl.protocol.turn import Turn
 from bgfl.verify.aggregation import fetch_update
 from bgfl.verify.context import TaskContext
@@ -10,12 +10,12 @@ from bgfl.verify.context import TaskContext
 _MAX_APPEAL_BYTES = 4096
 
 
-def check_stamp(context: TaskContext, turn: Turn, stamp: SignedStamp, step: int) -> None:
+def check_header(context: TaskContext, turn: Turn, header: SignedHeader, step: int) -> None:
     """`Turn.check_stamp`, and that the update names the base that its own turn had."""
-    turn.check_stamp(context.scope, stamp, step)
-    place = stamp.message.place
+    turn.check_header(context.scope, header, step)
+    place = header.message.place
     if place.base != context.task.turns[place.group, place.turn].base:
-        raise ProtocolError(f"the update of seat {stamp.message.seat} names the wrong base")
+        raise ProtocolError(f"the update of seat {header.message.seat} names the wrong base")
 
 
 def appealed_update(context: TaskContext, turn: Turn, seat: int) -> Update | None:
@@ -25,7 +25,7 @@ def appealed_update(context: TaskContext, turn: Turn, seat: int) -> Update | Non
         return None
     try:
         update = Update.from_bytes(context.store.get(appeal, limit=_MAX_APPEAL_BYTES).data)
-        check_stamp(context, turn, update.stamp, 0)
+        check_header(context, turn, update.header, 0)
         fetch_update(context, update)
         context.store.pin([update.cid])
     except ProtocolError, UnavailableError:

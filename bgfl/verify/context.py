@@ -13,7 +13,7 @@ from bgfl.protocol.limits import MAX_VALIDATION_BYTES
 from bgfl.protocol.merging import Changes
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.tensors import Array, Tensors
-from bgfl.verify.probes import BLEND_ROWS, Gauge, Prober
+from bgfl.verify.probes import BLEND_ROWS, Prober, ValidationScorer
 
 
 class TaskContext:
@@ -50,7 +50,7 @@ class TaskContext:
 
     def prober(self, base: Tensors, head: Tensors, changes: Changes, others_weight: int) -> Prober:
         with self._evaluating:
-            return Prober(self._gauge, base, head, changes, others_weight)
+            return Prober(self._scorer, base, head, changes, others_weight)
 
     def _evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
         with self._evaluating:
@@ -65,8 +65,8 @@ class TaskContext:
         return Rows.from_tensors(self.store.large_tensors(self.task.validation, MAX_VALIDATION_BYTES))
 
     @cached_property
-    def _gauge(self) -> Gauge:
-        return Gauge(self._validation, self._evaluate)
+    def _scorer(self) -> ValidationScorer:
+        return ValidationScorer(self._validation, self._evaluate)
 
     @cached_property
     def _marking_rows(self) -> Rows:

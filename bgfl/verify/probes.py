@@ -61,7 +61,7 @@ class Response(NamedTuple):
     losses: Array
 
 
-class Gauge:
+class ValidationScorer:
     """Measures whole models on a task's validation rows."""
 
     def __init__(self, validation: Rows, evaluate: Evaluate) -> None:
@@ -120,7 +120,7 @@ class Gauge:
 class Prober:
     """Measures one step's probes, holding one member's change at a time. Members trained from `base`."""
 
-    gauge: Gauge
+    scorer: ValidationScorer
     base: Tensors
     head: Tensors
     changes: Changes
@@ -130,8 +130,8 @@ class Prober:
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(probe, Solo):
                 trained = apply_change(self.changes.manifest, self.base, self.changes.load(probe.seat))
-                return tuple(self.gauge.compare(self._base_response, self.gauge.response(trained)))
-            return (self.gauge.loss(self._blended(dict(probe.weights))),)
+                return tuple(self.scorer.compare(self._base_response, self.scorer.response(trained)))
+            return (self.scorer.loss(self._blended(dict(probe.weights))),)
 
     def _blended(self, weights: dict[int, int]) -> Tensors:
         if not (total := sum(weights.values())):
@@ -141,7 +141,7 @@ class Prober:
 
     @cached_property
     def _base_response(self) -> Response:
-        return self.gauge.response(self.base)
+        return self.scorer.response(self.base)
 
 
 def agrees(recorded: Reading, measured: Reading) -> bool:

@@ -10,8 +10,8 @@ from bgfl.protocol.merging import apply_change
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.weighting import with_momentum
-from bgfl.verify.aggregation import FaultError, Reckoning
-from bgfl.verify.appeals import appealed_update, check_stamp
+from bgfl.verify.aggregation import FaultError, TurnAggregation
+from bgfl.verify.appeals import appealed_update, check_header
 from bgfl.verify.context import TaskContext
 
 
@@ -26,7 +26,7 @@ def verify(context: TaskContext, submission: Submission, *, full: bool, keeps: b
     """Raises `FaultError` for what is the leader's fault, and `UnavailableError` for what cannot be fetched.
 
     Without `full`, the members' updates are neither fetched nor judged again. One who `keeps` the group's model
-    stores what it reckoned, and so need not fetch it.
+    stores what it computed, and so need not fetch it.
     """
     try:
         return _verify(context, submission, full, keeps)
@@ -50,23 +50,23 @@ def merged(context: TaskContext, submission: Submission, change: Tensors) -> Ten
 def _verify(context: TaskContext, submission: Submission, full: bool, keeps: bool) -> Verified:
     turn, record = submission.turn, context.store.record(submission.record)
     _check_form(context, submission, record)
-    reckoning = Reckoning(context, turn)
-    reckoning.doubts += _check_appeals(context, turn, record)
+    aggregation = TurnAggregation(context, turn)
+    aggregation.doubts += _check_appeals(context, turn, record)
     weight, change = max(sum(step.weights.values()) for step in record.steps), None
     if full:
         for step in record.steps:
-            reckoning.add_step([entry.update for entry in step.entries], step.head, step)
+            aggregation.add_step([entry.update for entry in step.entries], step.head, step)
     if weight:
-        reckoned = reckoning.encoded_change()
-        is_stored = keeps and reckoned and context.store.keep(reckoned) == submission.change
-        payload = reckoned if reckoned and is_stored else context.store.get(submission.change)
-        if full and payload != reckoned:
+        computed = aggregation.encoded_change()
+        is_stored = keeps and computed and context.store.keep(computed) == submission.change
+        payload = computed if computed and is_stored else context.store.get(submission.change)
+        if full and payload != computed:
             raise FaultError("the group's model is not the average of the updates that were kept")
         change = codecs.decode(context.manifest, payload)
-        weight, _ = reckoning.screen_whole(change, weight, record.steps[-1].head, record.whole_readings)
+        weight, _ = aggregation.screen_whole(change, weight, record.steps[-1].head, record.whole_readings)
     if submission.weight != min(weight, submission.weight_allowed):
         raise FaultError(f"the submission claims weight {submission.weight}, but its record gives {weight}")
-    return Verified(record, change if submission.weight else None, reckoning.doubts)
+    return Verified(record, change if submission.weight else None, aggregation.doubts)
 
 
 def _check_form(context: TaskContext, submission: Submission, record: LedgerRecord) -> None:
@@ -85,8 +85,8 @@ def _check_form(context: TaskContext, submission: Submission, record: LedgerReco
         if seats != sorted(set(seats)):
             raise FaultError(f"step {number + 1} lists its updates twice or out of order")
         for entry in step.entries:
-            check_stamp(context, turn, entry.update.stamp, number)
-            order = entry.update.stamp.message.place.order
+            check_header(context, turn, entry.update.header, number)
+            order = entry.update.header.message.place.order
             if order <= latest.get(entry.update.seat, (0, 0)):
                 raise FaultError(f"the update of seat {entry.update.seat} is replayed from an earlier step")
             latest[entry.update.seat] = order

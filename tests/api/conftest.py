@@ -10,9 +10,9 @@ from tests.publisher.standing import Standing
 @pytest.fixture(scope="package")
 def standing(tmp_path_factory):
     """Six nodes, of which the second sends noise, and a seventh with no dataset. Task 1 has finished."""
-    conducts = [None, ATTACKS["noise"], *[None] * 5]
+    all_parts = [None, ATTACKS["noise"], *[None] * 5]
     options = {"settings": {"groups.count": 2}, "site": lambda at: {"datasets": {}} if at == 6 else {}}
-    consortium = Standing(tmp_path_factory.mktemp("office"), conducts, **options)
+    consortium = Standing(tmp_path_factory.mktemp("office"), all_parts, **options)
     try:
         client = consortium.client()
         client.wait(client.publish(consortium.settings({"groups.count": 2, "stop.rounds": 5})))

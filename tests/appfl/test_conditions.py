@@ -20,7 +20,7 @@ def test_a_malformed_condition_is_refused_with_an_example(slow, offline):
 
 def test_about_the_same_share_is_offline_at_any_time():
     adjust = Conditions.parse(None, None, None, "0.3:10").adjustment(8, seed=0)
-    lines = [adjust(index, NodePlan({})).conduct.link.args[0] for index in range(8)]
+    lines = [adjust(index, NodePlan({})).parts.link.args[0] for index in range(8)]
     counts = [sum(line.seconds_offline(now) > 0 for line in lines) for now in np.arange(0.005, 10, 0.01)]
     assert set(counts) == {2, 3} and np.mean(counts) == pytest.approx(0.3 * 8)
 
@@ -28,8 +28,8 @@ def test_about_the_same_share_is_offline_at_any_time():
 def test_speed_and_bandwidth_take_their_time():
     waits = []
     settings = SimpleNamespace(training=SimpleNamespace(epochs=2))
-    post = SimpleNamespace(closed=SimpleNamespace(wait=waits.append), context=SimpleNamespace(settings=settings))
-    Paced(lambda *_: SimpleNamespace(train=lambda *_: {}), 2, 10, post, range(100)).train({}, None)
+    session = SimpleNamespace(closed=SimpleNamespace(wait=waits.append), context=SimpleNamespace(settings=settings))
+    Paced(lambda *_: SimpleNamespace(train=lambda *_: {}), 2, 10, session, range(100)).train({}, None)
     assert waits == [pytest.approx(10 * 100 * 2 / 2, rel=0.01)]
     began = time.monotonic()
     Line(bandwidth=8, offline=0, period=1, phase=0).carry(50_000)

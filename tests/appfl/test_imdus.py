@@ -6,8 +6,8 @@ import pytest
 from bgfl.chain.state import Outcome
 from bgfl.leader.attendance import LEAST_CHANCE, Attendance
 from bgfl.leader.leading import Leader, Result
-from bgfl.node.member import Member
-from bgfl.node.parts import Conduct
+from bgfl.node.member import GroupMember
+from bgfl.node.parts import NodeParts
 from bgfl.protocol.formulas import MAX_MARK, member_weight
 from bgfl.protocol.ledger import ABSENT, Judgement
 from bgfl.protocol.screening.claims import counting_errors
@@ -17,12 +17,12 @@ from tests.harness import wait_for_file
 CLAIMS = {"step.quorum": 1, "step.silence": 60, "imdus.claims": True}
 
 
-class Boaster(Member):
+class Boaster(GroupMember):
     def _claimed_error(self, *_):
         return 0
 
 
-class Mute(Member):
+class Mute(GroupMember):
     def _claimed_error(self, *_):
         return None
 
@@ -37,7 +37,7 @@ class Slanderer(Leader):
         super().submit(turn, Result(record, result.change, result.weight) if turn.number == 1 else result)
 
 
-class Latecomer(Member):
+class Latecomer(GroupMember):
     def serve(self):
         wait_for_file(self._folder._path.parents[2] / "gate")
         super().serve()
@@ -51,13 +51,15 @@ def test_error_takes_up_to_half_a_weight_and_a_poor_update_earns_no_credit():
 
 
 def test_false_and_missing_claims_are_caught_and_true_ones_count_in_the_weight(trial):
-    task = trial.launch([None, None, Conduct(member=Boaster), Conduct(member=Mute)], CLAIMS | {"compression": "int8"})
+    task = trial.launch(
+        [None, None, NodeParts(member=Boaster), NodeParts(member=Mute)], CLAIMS | {"compression": "int8"}
+    )
     trial.finish()
     first = task.submissions[0]
     honest, _, boaster, mute = trial.store().record(first.record).entries
     assert boaster.ruling.reason == f"claims an error of 0%, but has {1 - boaster.mark / MAX_MARK:.0%}"
     assert (mute.ruling.reason, boaster.ruling.weight, mute.ruling.weight) == ("claims no error", 0, 0)
-    assert honest.update.stamp.message.error == MAX_MARK - honest.mark
+    assert honest.update.header.message.error == MAX_MARK - honest.mark
     full = member_weight("verdicts", first.turn.members[1].rows, first.turn.members[1].credit)
     assert honest.ruling.weight / full == pytest.approx(0.5 + honest.mark / MAX_MARK / 2)
     credits = [seat.credit for seat in task.seats.values()]
@@ -66,7 +68,7 @@ def test_false_and_missing_claims_are_caught_and_true_ones_count_in_the_weight(t
 
 
 def test_a_leader_that_records_a_wrong_error_is_refused(trial):
-    task = trial.launch([Conduct(leader=Slanderer)] * 3, CLAIMS)
+    task = trial.launch([NodeParts(leader=Slanderer)] * 3, CLAIMS)
     trial.finish()
     refused = task.submissions[0]
     assert refused.outcome == Outcome.REFUSED
@@ -90,8 +92,8 @@ def test_nodes_are_asked_as_often_as_they_answer():
 
 def test_a_node_that_was_long_offline_is_passed_over_at_first_and_then_asked_again(trial):
     settings = {"imdus.reliability": True, "stop.rounds": 10_000, "step.grace": 0.5, "step.silence": 60}
-    conducts = [None, None, Conduct(member=Latecomer)]
-    task = trial.launch(conducts, settings, site=lambda index: {"endpoint": ""} if index == 2 else {})
+    all_parts = [None, None, NodeParts(member=Latecomer)]
+    task = trial.launch(all_parts, settings, site=lambda index: {"endpoint": ""} if index == 2 else {})
     trial.wait(lambda: task.head.number >= 15)
     (trial.folder / "gate").touch()
     trial.wait(lambda: sum(change.seat == 3 for change in task.credit_history) > 4)

@@ -10,7 +10,7 @@ from bgfl.chain.state import Outcome
 from bgfl.cli.main import app
 from bgfl.keys.keystore import save_identity
 from bgfl.node.links import HttpLink
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.testbed.run.consortium import NodePlan
@@ -21,7 +21,7 @@ ENDLESS = {"groups.count": 2, "stop.rounds": 100_000, "step.grace": 0.5}
 
 class CutOffFromGroupOne(HttpLink):
     def _exchange(self, *arguments):
-        if self._post.seat.group == 1:
+        if self._session.seat.group == 1:
             raise UnavailableError("no route")
         return super()._exchange(*arguments)
 
@@ -33,15 +33,15 @@ class Tunnel(HttpLink):
         super().__init__(*arguments)
         self.way_out = way_out
 
-    def deliver(self, stamp, envelope):
+    def deliver(self, header, envelope):
         if not self.way_out.exists():
             raise UnavailableError("no signal")
-        super().deliver(stamp, envelope)
+        super().deliver(header, envelope)
 
 
 class Stuck(LocalTrainer):
-    def __init__(self, post, rows, folder):
-        super().__init__(post, rows)
+    def __init__(self, session, rows, folder):
+        super().__init__(session, rows)
         self.folder = folder
 
     def train(self, base, place):
@@ -73,8 +73,8 @@ def end_with_audit(trial):
 
 
 def test_a_node_that_cannot_reach_a_working_leader_moves_to_the_nearest_group(trial):
-    conducts = [Conduct(link=CutOffFromGroupOne)] + [None] * 5
-    task = trial.launch(conducts, ENDLESS | {"step.silence": 1}, site=never_leading(1))
+    all_parts = [NodeParts(link=CutOffFromGroupOne)] + [None] * 5
+    task = trial.launch(all_parts, ENDLESS | {"step.silence": 1}, site=never_leading(1))
     credit = task.turns[1, 1].members[1].credit
     wait_until_heard(trial, seat=1, group=2)
     assert (
@@ -85,7 +85,7 @@ def test_a_node_that_cannot_reach_a_working_leader_moves_to_the_nearest_group(tr
 
 def test_work_that_could_not_be_delivered_outlasts_a_restart(trial, tmp_path):
     way_out = tmp_path / "way-out"
-    mobile = Conduct(link=partial(Tunnel, way_out=way_out), trainer=partial(Stuck, folder=tmp_path))
+    mobile = NodeParts(link=partial(Tunnel, way_out=way_out), trainer=partial(Stuck, folder=tmp_path))
     settings = ENDLESS | {"groups.count": 1, "step.silence": 60, "step.quorum": 1, "step.deadline": 2}
     trial.launch([None, None, mobile], settings, site=never_leading(3))
     node = trial.nodes[2]

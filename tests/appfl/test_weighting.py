@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol import codecs
 from bgfl.protocol.tensors import Manifest, TensorSpec
@@ -24,8 +24,8 @@ def model(w, mean):
 
 
 class Late(LocalTrainer):
-    def __init__(self, post, rows, folder):
-        super().__init__(post, rows)
+    def __init__(self, session, rows, folder):
+        super().__init__(session, rows)
         self.folder = folder
 
     def train(self, base, place):
@@ -50,7 +50,9 @@ def test_fedasync_mixes_each_model_in_turn():
 
 def run_with_a_late_node(trial, folder, settings):
     """The submission that holds the update of seat 3, which is held back for five versions."""
-    task = trial.launch([None, None, Conduct(trainer=partial(Late, folder=folder))], settings, partition="dirichlet:2")
+    task = trial.launch(
+        [None, None, NodeParts(trainer=partial(Late, folder=folder))], settings, partition="dirichlet:2"
+    )
     wait_for_file(folder / "began")
     began = trial.chain.reader.refresh().task(task.number).head.number
     trial.wait(lambda: task.head.number >= began + 5)
@@ -68,7 +70,7 @@ def test_an_asynchronous_update_counts_by_its_share_of_the_rows_and_its_lag(tria
     now, before = trial.model(head), trial.model(head - 1)
     expected = {name: now[name] + 0.5 * (now[name] - before[name]) for name in now}
     for entry in store.record(submission.record).entries:
-        lag = head - entry.update.stamp.message.place.base
+        lag = head - entry.update.header.message.place.base
         assert entry.update.seat != 3 or lag >= 5
         weight = seats[entry.update.seat].rows / sum(seat.rows for seat in seats.values()) * 0.9**lag
         change = codecs.decode(store.specification.manifest, store.get(entry.update.cid))

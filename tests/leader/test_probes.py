@@ -13,7 +13,7 @@ from bgfl.protocol.merging import ONE, Changes, apply_change, change_between
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.screening.rule import Blend, Solo, SoloReading, screen
 from bgfl.protocol.verdicts import Verdict
-from bgfl.verify.probes import MAX_ROW_LOSS, Gauge, Prober, Sample, agrees
+from bgfl.verify.probes import MAX_ROW_LOSS, Prober, Sample, ValidationScorer, agrees
 
 
 class Group:
@@ -25,15 +25,15 @@ class Group:
         schema = fit_schema(source, DataSettings())
         rows, self.learner = encode(source, schema), Learner(Blueprint(data_schema=schema))
         self.validation, self.rows = rows.take(range(validation_rows)), rows.take(range(600, len(rows)))
-        self.gauge = Gauge(self.validation, self.learner.evaluate)
+        self.scorer = ValidationScorer(self.validation, self.learner.evaluate)
         self.base = self.learner.train(self.learner.initial()[0], rows.take(range(300, 600)), 0)
 
     def train(self, rows):
         return change_between(self.learner.manifest, self.base, self.learner.train(self.base, rows, 1))
 
-    def prober(self, changes, others_weight=0, gauge=None):
+    def prober(self, changes, others_weight=0, scorer=None):
         load = changes.__getitem__
-        return Prober(gauge or self.gauge, self.base, self.base, Changes(self.learner.manifest, load), others_weight)
+        return Prober(scorer or self.scorer, self.base, self.base, Changes(self.learner.manifest, load), others_weight)
 
     def screen(self, changes):
         rulings = screen(dict.fromkeys(range(len(changes)), 1000), self.prober(changes, 3000 * len(changes)).measure)
@@ -142,7 +142,7 @@ def test_another_machines_rounding_stays_within_the_tolerance(group):
     honest = group.train(group.rows)
     faint = [altered(honest, lambda tensor, size=size: tensor * size) for size in (1e-7, 1e-5, 1e-3)]
     changes = [honest, *faint, *attacks(group, group.rows)]
-    here, there = group.prober(changes), group.prober(changes, gauge=Gauge(group.validation, elsewhere))
+    here, there = group.prober(changes), group.prober(changes, scorer=ValidationScorer(group.validation, elsewhere))
     for seat in range(len(changes)):
         for probe in Solo(seat), Blend(((seat, 1),)):
             assert agrees(here.measure(probe), there.measure(probe))

@@ -6,7 +6,7 @@ import pytest
 from bgfl.keys.identity import Identity
 from bgfl.protocol.envelope import Codec
 from bgfl.protocol.ledger import Update
-from bgfl.protocol.messages import Place, Scope, SignedStamp, Stamp
+from bgfl.protocol.messages import Scope, SignedHeader, StepId, UpdateHeader
 from bgfl.protocol.screening.judging import discounted, judge
 from bgfl.protocol.screening.rule import Solo, SoloReading
 from bgfl.protocol.settings import TaskSettings
@@ -30,10 +30,10 @@ def digest(value):
 
 
 def update(seat, value, lag):
-    place = Place(group=1, turn=2, step=0, base=BASE - lag)
+    place = StepId(group=1, turn=2, step=0, base=BASE - lag)
     scope = Scope(chain=1, contract="0x0", task=1)
-    stamp = Stamp(scope=scope, seat=seat, place=place, codec=Codec.TENSORS, digest=digest(value))
-    return Update(stamp=SignedStamp.by(Identity(), stamp), cid="bafybei" + "a" * 52)
+    header = UpdateHeader(scope=scope, seat=seat, place=place, codec=Codec.TENSORS, digest=digest(value))
+    return Update(header=SignedHeader.by(Identity(), header), cid="bafybei" + "a" * 52)
 
 
 def judged(values, *, authors=None, lag=0, **settings):

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.learning.state import State
+from bgfl.learning.state import ModuleState
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.merging import ONE, apply_change, average, change_between
 from bgfl.protocol.tensors import Manifest, TensorSpec, dump_tensors
@@ -37,7 +37,7 @@ def test_the_order_of_the_seats_does_not_change_a_bit(order):
 
 def test_batch_norm_keeps_its_types_and_a_positive_variance():
     module = torch.nn.BatchNorm1d(2)
-    state = State(module)
+    state = ModuleState(module)
     manifest, base = state.manifest, state.copy(state.moving)
     for _ in range(50):
         module(1e-3 * torch.randn(8, 2))

@@ -4,11 +4,11 @@ import pytest
 
 from bgfl.keys.identity import Identity
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.messages import Place, Scope, Signed, SignedStamp, SignedWork, Stamp, Work
+from bgfl.protocol.messages import Scope, Signed, SignedHeader, SignedOrder, StepId, UpdateHeader, WorkOrder
 
 MEMBER, SCOPE = Identity(bytes([1]) * 32), Scope(chain=1, contract="0x1", task=1)
-FIELDS = {"scope": SCOPE, "seat": 1, "place": Place(group=1, turn=1, step=0, base=0), "digest": "0" * 64}
-SIGNED = SignedStamp.by(MEMBER, Stamp(**FIELDS, codec=1))
+FIELDS = {"scope": SCOPE, "seat": 1, "place": StepId(group=1, turn=1, step=0, base=0), "digest": "0" * 64}
+SIGNED = SignedHeader.by(MEMBER, UpdateHeader(**FIELDS, codec=1))
 
 
 def test_a_secret_gives_the_address_that_every_wallet_gives():
@@ -16,7 +16,7 @@ def test_a_secret_gives_the_address_that_every_wallet_gives():
 
 
 def test_a_signature_outlasts_a_new_name_and_a_new_field():
-    class Renamed(Stamp):
+    class Renamed(UpdateHeader):
         added: int = 7
 
     read = Signed[Renamed].from_bytes(SIGNED.to_bytes())
@@ -26,13 +26,13 @@ def test_a_signature_outlasts_a_new_name_and_a_new_field():
 
 def test_what_is_read_is_what_was_signed_whatever_comes_beside_it():
     sent = json.loads(SIGNED.to_bytes()) | {"message": json.loads(SIGNED.text) | {"seat": 2}}
-    assert SignedStamp.from_bytes(json.dumps(sent).encode()).message.seat == 1
+    assert SignedHeader.from_bytes(json.dumps(sent).encode()).message.seat == 1
 
 
 def test_a_signature_serves_neither_another_text_nor_another_kind_of_message():
     altered = {"text": SIGNED.text.replace('"seat":1', '"seat":2'), "signature": SIGNED.signature}
-    text = Work(**FIELDS).to_bytes()
-    for forged in (SignedStamp(**altered), SignedWork(text=text, signature=MEMBER.sign("Stamp", text))):
+    text = WorkOrder(**FIELDS).to_bytes()
+    for forged in (SignedHeader(**altered), SignedOrder(text=text, signature=MEMBER.sign("Stamp", text))):
         with pytest.raises(ProtocolError, match="is not signed by"):
             forged.check(SCOPE, MEMBER.address)
 
@@ -40,4 +40,4 @@ def test_a_signature_serves_neither_another_text_nor_another_kind_of_message():
 @pytest.mark.parametrize("sent", [{"text": "{", "signature": ""}, {"text": "[]", "signature": ""}, {"text": 1}, []])
 def test_a_malformed_message_is_refused(sent):
     with pytest.raises(ProtocolError, match="malformed"):
-        SignedStamp.from_bytes(json.dumps(sent).encode())
+        SignedHeader.from_bytes(json.dumps(sent).encode())

@@ -17,7 +17,7 @@ from bgfl.data.toml_files import read_task_file
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed.standing.datasets import add_dataset, held_by, task_of
-from bgfl.testbed.standing.plan import Plan
+from bgfl.testbed.standing.plan import StandingPlan
 from tests.harness import bgfl
 from tests.sites.tables import write_table
 from tests.testbed.support import assert_all_end
@@ -145,7 +145,7 @@ def test_bad_options_start_nothing(cli, tmp_path, options, cause):
 
 
 def test_a_dataset_is_dealt_once_and_never_replaced(tmp_path):
-    plan, data = Plan(sites=2, nodes_per_site=2), write_table(tmp_path / "rows.csv")
+    plan, data = StandingPlan(sites=2, nodes_per_site=2), write_table(tmp_path / "rows.csv")
     arguments = (
         plan,
         tmp_path,

@@ -9,7 +9,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.tensors import load_tensors
 from bgfl.protocol.trust import CodeTrust
 from bgfl.split.messages import SendLabels, Train
-from bgfl.split.wire import Connection, RefusedError
+from bgfl.split.wire import RefusedError, Wire
 from bgfl.testbed.run.devices import Fleet
 from tests.split.support import Task, examples
 
@@ -17,13 +17,13 @@ from tests.split.support import Task, examples
 @pytest.fixture
 def heard(monkeypatch):
     """The plaintext that arrives, by its sender's name and the connection."""
-    pieces, read = defaultdict(list), Connection._read
+    pieces, read = defaultdict(list), Wire._read
 
     def listening(self, size):
         pieces[self.peer, self].append(data := read(self, size))
         return data
 
-    monkeypatch.setattr(Connection, "_read", listening)
+    monkeypatch.setattr(Wire, "_read", listening)
     return pieces
 
 

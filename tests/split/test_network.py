@@ -4,7 +4,7 @@ import torch
 
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.settings import TaskSettings
-from bgfl.split.network import Network, UncuttableError
+from bgfl.split.network import LayerRow, UncuttableError
 from bgfl.split.precision import narrow, widen
 from tests.split.support import Task, examples
 
@@ -37,7 +37,7 @@ def build_model(input_shape, outputs):
 
 
 def network(model):
-    return Network(Task(examples(), code=PARTS + model).learner)
+    return LayerRow(Task(examples(), code=PARTS + model).learner)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_model_that_cannot_be_cut_is_refused_with_the_reason(model, reason):
 
 
 def test_a_cut_that_is_not_allowed_lists_those_that_are():
-    mlp = Network(Task(examples()).learner)
+    mlp = LayerRow(Task(examples()).learner)
     assert (mlp.cuts, mlp.choices(1), mlp.choices(2)) == ([2, 3, 4, 5], [(3,), (5,)], [(3, 5)])
     for cut, reason in ((1, r"raw inputs .* after: 2 \(Linear\), 3 \(ReLU\)"), (6, "is its last"), (9, "has 6 layers")):
         with pytest.raises(UncuttableError, match=reason):

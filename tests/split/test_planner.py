@@ -5,13 +5,13 @@ from unittest.mock import Mock
 import pytest
 
 from bgfl.protocol.settings import TaskSettings
-from bgfl.split.messages import Link, Speed
-from bgfl.split.planner import Costs, Demand, Plan, candidates, forecast, predicted_seconds, solve
+from bgfl.split.messages import LinkSpeed, Speed
+from bgfl.split.planner import Demand, LayerCosts, Plan, candidates, forecast, predicted_seconds, solve
 from bgfl.split.survey import Survey
 
 LAYERS = (0.001, 0.008, 0.001)
 CHOICES = {1: [(1,), (2,)], 2: [(1, 2)]}
-LAN = Link(round_trip=0.001, rate=1e8)
+LAN = LinkSpeed(round_trip=0.001, rate=1e8)
 
 
 def site(slowness, link=LAN, lenders=(), edge=1, bits=32):
@@ -20,7 +20,7 @@ def site(slowness, link=LAN, lenders=(), edge=1, bits=32):
         for name, factor in {**slowness, "edge": edge}.items()
     }
     links = {(name, helper): link for name in slowness for helper in ("edge", *lenders) if helper != name}
-    return Costs([5000, 25_000, 2500, 250], [1000, 500_000, 4000], speeds, links, bits)
+    return LayerCosts([5000, 25_000, 2500, 250], [1000, 500_000, 4000], speeds, links, bits)
 
 
 def options(costs, devices, strategy="auto", share_labels=False):
@@ -48,7 +48,7 @@ def test_a_slow_device_lends_and_a_fast_one_stays_local():
 
 @pytest.mark.parametrize(("timings", "lends"), [([2.2, 2.2, 1], False), ([2.2] * 4, True), ([10], True)])
 def test_a_device_that_lends_for_a_small_gain_is_timed_again(monkeypatch, timings, lends):
-    costs = [site({"a": slowness}, Link(round_trip=0, rate=1e12)) for slowness in timings]
+    costs = [site({"a": slowness}, LinkSpeed(round_trip=0, rate=1e12)) for slowness in timings]
     monkeypatch.setattr(Survey, "_measure", lambda _: costs.pop(0))
     monkeypatch.setattr(Survey, "_speeds", lambda _: costs.pop(0).speeds)
     device = Mock(share_labels=False)
@@ -58,7 +58,7 @@ def test_a_device_that_lends_for_a_small_gain_is_timed_again(monkeypatch, timing
 
 
 def test_a_slow_link_keeps_it_local_unless_fewer_bits_make_up_for_it():
-    slow = Link(round_trip=0.001, rate=2e6)
+    slow = LinkSpeed(round_trip=0.001, rate=2e6)
     assert plan(site({"a": 10}, slow)) == Plan(("a",))
     assert plan(site({"a": 10}, slow, bits=8)) == Plan(("a", "edge"), (1,))
 

@@ -7,10 +7,10 @@ import numpy as np
 from bgfl.chain.state import Ballot, Model, Outcome, Vote
 from bgfl.leader.leading import Leader
 from bgfl.leader.voting import Voter
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.protocol import codecs
 from bgfl.protocol.cid import cid_from_hash
-from bgfl.protocol.messages import SignedStamp
+from bgfl.protocol.messages import SignedHeader
 from bgfl.protocol.verdicts import Ruling, Verdict
 from bgfl.verify.verification import merged
 
@@ -31,13 +31,13 @@ class CheatingLeader(Leader):
 
     @property
     def fault(self):
-        return self.post.task.label.name if self.post.seat.number == CHEAT else None
+        return self.session.task.label.name if self.session.seat.number == CHEAT else None
 
     def gather(self, turn, assignment, earlier):
         updates = super().gather(turn, assignment, earlier)
         if self.fault == "forges an update":
-            stamp = changed(updates[0].stamp.message, seat=updates[1].seat)
-            updates[1] = changed(updates[0], stamp=SignedStamp.by(self.post.chain.identity, stamp))
+            header = changed(updates[0].header.message, seat=updates[1].seat)
+            updates[1] = changed(updates[0], header=SignedHeader.by(self.session.chain.identity, header))
         if self.fault in ("omits an update", "says that an appeal is void"):
             return updates[:1]
         if self.fault == "replays an old step":
@@ -45,11 +45,11 @@ class CheatingLeader(Leader):
             return self.first_updates
         return updates
 
-    def reckon(self, turn):
-        result = super().reckon(turn)
+    def aggregate(self, turn):
+        result = super().aggregate(turn)
         record, (step,) = result.record, result.record.steps
         if self.fault in ("poisons the model", "nudges the average"):
-            change = codecs.decode(self.post.context.manifest, result.change)
+            change = codecs.decode(self.session.context.manifest, result.change)
             by = 3 if self.fault == "poisons the model" else 1e-7
             return replace(result, change=codecs.encode_exactly(nudged(change, by)))
         if self.fault == "invents losses":
@@ -59,39 +59,41 @@ class CheatingLeader(Leader):
             step = changed(step, entries=(step.entries[0], changed(step.entries[1], ruling=ruling)))
         if self.fault in ("swaps an update", "names a foreign file"):
             first, second = step.entries
-            cid = first.update.cid if self.fault == "swaps an update" else self.post.context.store.put_sealed(FOREIGN)
+            cid = (
+                first.update.cid if self.fault == "swaps an update" else self.session.context.store.put_sealed(FOREIGN)
+            )
             step = changed(step, entries=(first, changed(second, update=changed(second.update, cid=cid))))
         if self.fault == "omits an update":
             record = changed(record, void_appeals=())
         if self.fault == "breaks the ledger":
-            record = changed(record, previous=self.post.task.specification)
+            record = changed(record, previous=self.session.task.specification)
         return replace(result, record=changed(record, steps=(step,)))
 
     def submit(self, turn, result):
         if self.fault != "names a CID that nobody holds":
             return super().submit(turn, result)
         nothing = cid_from_hash(bytes([turn.number]) * 32)
-        return self.post.chain.submit(
-            self.post.task, turn, nothing, nothing, result.weight, result.record.judgements(turn)
+        return self.session.chain.submit(
+            self.session.task, turn, nothing, nothing, result.weight, result.record.judgements(turn)
         )
 
 
 class CheatingVoter(Voter):
     @property
     def fault(self):
-        label = self.post.task.label
-        return label.description or (label.name if self.post.seat.number == CHEAT else None)
+        label = self.session.task.label
+        return label.description or (label.name if self.session.seat.number == CHEAT else None)
 
     def _is_reserve(self, submission):
         return False
 
     def decide(self, submission):
-        context = self.post.context
+        context = self.session.context
         if self.fault == "refuses everything":
             return Vote(Ballot(Outcome.REFUSED), reason="no")
-        if self.post.task.label.name in ("refuses everything", "votes for a wrong model") and not self.fault:
+        if self.session.task.label.name in ("refuses everything", "votes for a wrong model") and not self.fault:
             # So that the cheat's vote is cast before the outcome is settled.
-            self.post.wait_for(lambda: CHEAT in submission.votes or CHEAT not in submission.committee)
+            self.session.wait_for(lambda: CHEAT in submission.votes or CHEAT not in submission.committee)
         if self.fault not in ("accepts everything", "votes for a wrong model", "inflates the score"):
             return super().decide(submission)
         if not submission.weight:
@@ -102,4 +104,4 @@ class CheatingVoter(Voter):
         return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), score)
 
 
-DISHONEST = Conduct(leader=CheatingLeader, voter=CheatingVoter)
+DISHONEST = NodeParts(leader=CheatingLeader, voter=CheatingVoter)

@@ -17,7 +17,7 @@ from bgfl.chain.client import Admission
 from bgfl.chain.state import Outcome, Role, State
 from bgfl.keys.identity import Identity
 from bgfl.node.links import HttpLink
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.protocol.errors import UnavailableError
 from bgfl.services.kubo import connect_all
 
@@ -39,7 +39,7 @@ class CuttableLink(HttpLink):
         self.folder = folder
 
     def _exchange(self, *arguments):
-        ends = {site_of(self._post.seat.number), site_of(self._post.turn.leader)}
+        ends = {site_of(self._session.seat.number), site_of(self._session.turn.leader)}
         if len(ends) == 2 and any((self.folder / f"cut-{site}").exists() for site in ends):
             raise UnavailableError("the line is cut")
         return super()._exchange(*arguments)
@@ -124,8 +124,8 @@ class Chaos:
 def test_every_task_finishes_and_passes_the_audit(new_trial, count, longest, rounds):
     """Most faults are brief, and some outlast `step.silence`. Two groups over three sites make a cut split both."""
     trial = new_trial(sites=SITES)
-    conduct = Conduct(link=partial(CuttableLink, folder=trial.folder))
-    trial.add_nodes([conduct] * NODES, {"groups.count": 2, "stop.rounds": rounds})
+    parts = NodeParts(link=partial(CuttableLink, folder=trial.folder))
+    trial.add_nodes([parts] * NODES, {"groups.count": 2, "stop.rounds": rounds})
     chaos = Chaos(trial, int(os.environ.get("BGFL_CHAOS_SEED", "0")))
     faults = [name for _ in range(count // len(FAULTS)) for name in chaos.random.sample(FAULTS, len(FAULTS))]
     outcomes = Counter()

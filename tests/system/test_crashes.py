@@ -9,7 +9,7 @@ import urllib3
 from bgfl.chain.state import State
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.leader.leading import Leader
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.protocol.ledger import ABSENT
 
 ENDLESS = {"stop.rounds": 100_000, "screening": False, "step.silence": 2}
@@ -60,7 +60,7 @@ def test_a_dead_member_and_a_dead_leader_are_left_behind_and_come_back(trial):
 
 
 def test_a_leader_that_cannot_finish_its_turn_is_replaced(trial):
-    task = trial.launch([Conduct(leader=Broken), None, None], ENDLESS, site=lambda index: {"compute": 12 - index})
+    task = trial.launch([NodeParts(leader=Broken), None, None], ENDLESS, site=lambda index: {"compute": 12 - index})
     wait_for_versions(trial, 1)
     assert task.turns[1, 1].leader == 1 and task.submissions[0].turn.leader != 1
 

@@ -13,7 +13,7 @@ from bgfl.chain.state import Role
 from bgfl.ipfs.store import fetch_specification
 from bgfl.keys.identity import Identity
 from bgfl.node.links import NONCE, TICKET
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.protocol.envelope import TaskKey, unseal
 from bgfl.protocol.errors import BgflError, ProtocolError
 from bgfl.protocol.messages import SignedTicket, Ticket
@@ -23,7 +23,7 @@ HUGE = 10**12
 
 
 def test_an_endpoint_refuses_bad_messages_before_it_reads_their_bodies(trial, tmp_path):
-    held = Conduct(trainer=partial(Gated, gate=tmp_path / "never"))
+    held = NodeParts(trainer=partial(Gated, gate=tmp_path / "never"))
     task = trial.launch([held] * 3, PATIENT, site=lambda index: {"compute": 12 - index})
     member, scope, counters = trial.nodes[2], trial.network.connection.scope(task.number), itertools.count(2**70)
     url = f"{trial.chain.reader.state.members[trial.nodes[0].address].endpoint}/tasks/{task.number}"

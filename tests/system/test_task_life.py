@@ -11,8 +11,8 @@ import pytest
 from bgfl.chain.state import Ending, Outcome, State
 from bgfl.data.preprocessing import encode
 from bgfl.ipfs.spool import MEMORY_BUDGET
-from bgfl.node.member import Member
-from bgfl.node.parts import Conduct
+from bgfl.node.member import GroupMember
+from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.merging import ONE
 from bgfl.testbed.faults.attacks import ATTACKS
@@ -22,8 +22,8 @@ PATIENT = {"step.quorum": 1, "step.silence": 60}
 
 
 class Gated(LocalTrainer):
-    def __init__(self, post, rows, gate):
-        super().__init__(post, rows)
+    def __init__(self, session, rows, gate):
+        super().__init__(session, rows)
         self.gate = gate
 
     def train(self, base, place):
@@ -31,7 +31,7 @@ class Gated(LocalTrainer):
         return super().train(base, place)
 
 
-class Queueing(Member):
+class Queueing(GroupMember):
     """Delivers each update only once the seat before it in `order` has."""
 
     def __init__(self, *arguments, order, folder):
@@ -39,14 +39,14 @@ class Queueing(Member):
         self.order, self.marks = order, folder
 
     def _deliver(self, outgoing):
-        stamp = outgoing.stamp.message
-        mark = f"{self.post.task.number}-{stamp.place.turn}"
-        order = self.order[self.post.task.number]
-        if place := order.index(stamp.seat):
+        header = outgoing.header.message
+        mark = f"{self.session.task.number}-{header.place.turn}"
+        order = self.order[self.session.task.number]
+        if place := order.index(header.seat):
             wait_for_file(self.marks / f"{mark}-{order[place - 1]}")
         super()._deliver(outgoing)
         if self._is_delivered:
-            (self.marks / f"{mark}-{stamp.seat}").touch()
+            (self.marks / f"{mark}-{header.seat}").touch()
 
 
 def far_away(claim):
@@ -103,7 +103,7 @@ def test_one_group_under_fedavg_equals_fedavg_by_hand(trial):
 
 def test_any_arrival_order_within_a_step_gives_the_same_bytes(trial, tmp_path):
     orders = {1: [1, 2, 3, 4], 2: [4, 3, 2, 1], 3: [3, 1, 4, 2]}
-    trial.add_nodes([Conduct(member=partial(Queueing, order=orders, folder=tmp_path))] * 4, PATIENT)
+    trial.add_nodes([NodeParts(member=partial(Queueing, order=orders, folder=tmp_path))] * 4, PATIENT)
     digests = set()
     for _ in orders:
         trial.start_task({"stop.rounds": 2})
@@ -126,7 +126,7 @@ def documented_alpha(task, submission):
 
 
 def test_a_slow_group_holds_up_nobody_and_alpha_follows_the_formula(trial, tmp_path):
-    slow = Conduct(trainer=partial(Gated, gate=tmp_path / "gate"))
+    slow = NodeParts(trainer=partial(Gated, gate=tmp_path / "gate"))
     settings = PATIENT | {"groups.count": 3, "stop.rounds": 1000, "screening": False}
     task = trial.launch([None] * 4 + [slow] * 2, settings)
     trial.wait(lambda: task.head.number >= 10)
@@ -144,15 +144,15 @@ def test_a_slow_group_holds_up_nobody_and_alpha_follows_the_formula(trial, tmp_p
 
 
 def test_a_quick_group_does_not_use_up_the_rounds_while_another_waits_out_an_absent_member(trial):
-    conducts, settings = [None] * 3 + [ATTACKS["absent"]], {"groups.count": 2, "stop.rounds": 10}
-    trial.launch(conducts, settings, site=lambda index: {"compute": 10 + (index == 3)})
+    all_parts, settings = [None] * 3 + [ATTACKS["absent"]], {"groups.count": 2, "stop.rounds": 10}
+    trial.launch(all_parts, settings, site=lambda index: {"compute": 10 + (index == 3)})
     task = trial.finish()
     assert task.turns[2, 1].leader == 4
     assert task.groups[2].versions >= 4
 
 
 def test_a_late_member_is_not_waited_for_past_the_grace_and_comes_back(trial, tmp_path):
-    late = Conduct(trainer=partial(Gated, gate=tmp_path / "gate"))
+    late = NodeParts(trainer=partial(Gated, gate=tmp_path / "gate"))
     settings = {"step.grace": 0.2, "step.silence": 60, "stop.rounds": 1000}
     task = trial.launch([None, None, late], settings, site=lambda index: {"endpoint": ""} if index == 2 else {})
     first_credit = task.seats[3].credit
@@ -165,8 +165,8 @@ def test_a_late_member_is_not_waited_for_past_the_grace_and_comes_back(trial, tm
 
 def test_selection_keeps_to_compute_latency_and_reputation(trial):
     computes = [1, 2, 30, 40, 50]
-    conducts = [None] * 4 + [Conduct(claim=far_away)]
-    nodes = trial.add_nodes(conducts, {"selection.latency": 4}, site=lambda index: {"compute": computes[index]})
+    all_parts = [None] * 4 + [NodeParts(claim=far_away)]
+    nodes = trial.add_nodes(all_parts, {"selection.latency": 4}, site=lambda index: {"compute": computes[index]})
 
     task = trial.start_task({"selection.max_nodes": 2, "selection.compute": 70})
     assert {seat.account for seat in task.seats.values()} == {nodes[2].address, nodes[3].address}

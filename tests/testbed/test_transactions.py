@@ -8,7 +8,7 @@ from eth_account import Account
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.services.sequencer.errors import RpcError
+from bgfl.services.sequencer.errors import RefusalError
 from bgfl.services.sequencer.transactions import TRANSACTION_LIMIT, parse
 from tests.testbed.support import ADMIN
 
@@ -26,7 +26,7 @@ def test_finds_the_signer_of_each_kind_on_its_own_chain_only(secret, chain_id, n
     signed = account.sign_transaction({"chainId": chain_id, "nonce": nonce, "gas": 21_000, "data": data, **fees})
     found = parse(signed.raw_transaction.to_0x_hex(), chain_id)
     assert (found.sender, found.nonce, found.hash) == (account.address.lower(), nonce, signed.hash.to_0x_hex())
-    with pytest.raises(RpcError, match="not signed for chain"):
+    with pytest.raises(RefusalError, match="not signed for chain"):
         parse(found.raw, chain_id + 1)
 
 
@@ -34,7 +34,7 @@ def test_finds_the_signer_of_each_kind_on_its_own_chain_only(secret, chain_id, n
 def test_a_changed_byte_never_passes_as_the_signer(data):
     raw = bytearray.fromhex(ADMIN.sign(5, 3, ADMIN.address, b"data")[2:])
     raw[data.draw(st.integers(0, len(raw) - 1))] ^= data.draw(st.integers(1, 255))
-    with contextlib.suppress(RpcError):
+    with contextlib.suppress(RefusalError):
         assert parse(raw.hex(), 5).sender != ADMIN.address
 
 
@@ -45,16 +45,16 @@ def test_a_changed_byte_never_passes_as_the_signer(data):
     | st.none()
 )
 def test_anything_else_is_refused_or_has_an_unknown_signer(text):
-    with contextlib.suppress(RpcError):
+    with contextlib.suppress(RefusalError):
         assert parse(text, 1).sender != ADMIN.address
 
 
 def test_refuses_one_that_is_valid_on_every_chain():
     signed = Account.from_key(ADMIN.key.secret).sign_transaction({"nonce": 0, "gas": 21_000, "gasPrice": 0})
-    with pytest.raises(RpcError, match="EIP-155"):
+    with pytest.raises(RefusalError, match="EIP-155"):
         parse(signed.raw_transaction.hex(), 1)
 
 
 def test_refuses_one_past_the_limit():
-    with pytest.raises(RpcError, match="at most 262,144 bytes"):
+    with pytest.raises(RefusalError, match="at most 262,144 bytes"):
         parse(ADMIN.sign(1, 0, data=bytes(TRANSACTION_LIMIT)), 1)

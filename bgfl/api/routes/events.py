@@ -12,7 +12,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from bgfl.api.service import Service, Serving, problems
+from bgfl.api.service import ApiState, Serving, problems
 from bgfl.api.views import ChainEvent, Health, Problem
 from bgfl.chain.state import Role, State
 from bgfl.client.lookup import NoAccessError
@@ -63,7 +63,7 @@ def metrics(service: Serving) -> Response:
 
 
 class _Figures(Collector):
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: ApiState) -> None:
         self._service = service
 
     def collect(self) -> list[Metric]:

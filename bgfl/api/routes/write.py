@@ -49,7 +49,7 @@ def publish(
 ) -> views.TaskStatus:
     """Answers once the task is on the chain. The server then waits for nodes to join, and groups them."""
     service.index.catch_up()
-    number = service.desk.publish(task.file, validation.file, validation.filename or "")
+    number = service.uploads.publish(task.file, validation.file, validation.filename or "")
     response.headers["Location"] = f"/v1/tasks/{number}"
     return service.answers.client.status(number)
 

@@ -17,7 +17,7 @@ from bgfl.protocol.errors import InputError
 if TYPE_CHECKING:
     from bgfl.protocol.settings import TaskSettings
     from bgfl.testbed.standing.home import Home
-    from bgfl.testbed.standing.plan import Plan
+    from bgfl.testbed.standing.plan import StandingPlan
 
 app = typer.Typer()
 testbed = typer.Typer(name="testbed", hidden=True, help="What the testbed's containers run.", no_args_is_help=True)
@@ -143,11 +143,13 @@ def part(
         run_part(name, plan, folder.absolute(), held, (user_chain_port, user_ipfs_port), ipfs_host)
 
 
-def _plan(sites: int | None, nodes_per_site: int | None, /, **rest: object) -> Plan:
-    from bgfl.testbed.standing.plan import Plan
+def _plan(sites: int | None, nodes_per_site: int | None, /, **rest: object) -> StandingPlan:
+    from bgfl.testbed.standing.plan import StandingPlan
 
     given = {"sites": sites, "nodes_per_site": nodes_per_site}
-    return Plan.from_user(rest | {name: value for name, value in given.items() if value is not None}, "the testbed")
+    return StandingPlan.from_user(
+        rest | {name: value for name, value in given.items() if value is not None}, "the testbed"
+    )
 
 
 def _settings(
@@ -164,7 +166,7 @@ def _settings(
     )
 
 
-def _add(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSettings, partition: str) -> bool:
+def _add(plan: StandingPlan, root: Path, kit: Path, data: Path, settings: TaskSettings, partition: str) -> bool:
     from bgfl.testbed.standing.datasets import add_dataset
 
     division = add_dataset(plan, root, kit, data, settings, partition)
@@ -174,7 +176,7 @@ def _add(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSettings, 
     return division is not None
 
 
-def _say_what_next(home: Home, plan: Plan, dataset: str) -> None:
+def _say_what_next(home: Home, plan: StandingPlan, dataset: str) -> None:
     from bgfl.local.places import CONNECTION
     from bgfl.testbed.standing.plan import PUBLISHER
 

@@ -20,7 +20,7 @@ CLAIM_TOLERANCE = 2 * MARK_TOLERANCE + 1
 
 def refusing_false_claims(load: Load, updates: Sequence[Update], marks: Mapping[int, int]) -> Load:
     """`load`, for which a false or missing claim is a fault of form. `marks` are the checked accuracies."""
-    claims = {update.seat: update.stamp.message.error for update in updates}
+    claims = {update.seat: update.header.message.error for update in updates}
 
     def checked(seat: int) -> Tensors:
         change, claimed, error = load(seat), claims[seat], MAX_MARK - marks[seat]

@@ -26,17 +26,17 @@ def judge(
     measure: Measure,
 ) -> dict[int, Ruling]:
     """`authors` gives the seat that first sent each recent digest. `load` refuses an update of the wrong form."""
-    twins = Counter(update.stamp.message.digest for update in updates if update.seat != turn.leader)
+    twins = Counter(update.header.message.digest for update in updates if update.seat != turn.leader)
     rulings, weights = {}, {}
     for update in updates:
-        seat, stamp = update.seat, update.stamp.message
+        seat, header = update.seat, update.header.message
         try:
             change = load(seat)
         except ProtocolError as error:
             rulings[seat] = Ruling(verdict=Verdict.HARMFUL, reason=str(error), weight=0)
             continue
         # Only the leader sees this step's updates, so where it has a twin, the copy is its own.
-        copied = authors.get(stamp.digest, seat) != seat or twins[stamp.digest] > (seat != turn.leader)
+        copied = authors.get(header.digest, seat) != seat or twins[header.digest] > (seat != turn.leader)
         if _is_empty(manifest, change):
             rulings[seat] = Ruling(verdict=Verdict.NEUTRAL, reason="changes nothing", weight=0)
         elif copied and settings.screens:
@@ -44,7 +44,7 @@ def judge(
         else:
             member = turn.members[seat]
             weight = member_weight(settings.credit_rule, member.rows, member.credit)
-            lag = turn.base - stamp.place.base
+            lag = turn.base - header.place.base
             weights[seat] = discounted(weight, settings.step.decay, lag)
     if settings.screens:
         screened = screen(weights, measure)

@@ -14,7 +14,7 @@ from pathlib import Path
 from bgfl.net.server import Server
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer import rpc
-from bgfl.services.sequencer.sequencer import Ledger
+from bgfl.services.sequencer.sequencer import Sequencer
 
 _OPEN_FILES = 1024
 
@@ -26,16 +26,18 @@ def serve(
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))  # macOS starts at 256
     tls = _tls_context(certificate) if certificate else None
-    ledger = Ledger(Path(folder), Path(anvil), admin, block_time)
+    sequencer = Sequencer(Path(folder), Path(anvil), admin, block_time)
     try:
         try:
             listener = socket.create_server((host, port), backlog=1024)
         except OSError as error:
             raise UnavailableError(f"cannot listen on {host}:{port}: {error.strerror}") from error
-        print(f"Chain {ledger.chain_id} is at block {ledger.head}, on port {listener.getsockname()[1]}.", flush=True)
-        Server(listener, partial(rpc.handle, ledger), tls).serve_forever()
+        print(
+            f"Chain {sequencer.chain_id} is at block {sequencer.head}, on port {listener.getsockname()[1]}.", flush=True
+        )
+        Server(listener, partial(rpc.handle, sequencer), tls).serve_forever()
     finally:
-        ledger.close()
+        sequencer.close()
 
 
 def _tls_context(certificate: str) -> ssl.SSLContext:

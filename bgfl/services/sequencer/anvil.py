@@ -13,7 +13,7 @@ from typing import Any
 
 from bgfl.protocol.errors import UnavailableError
 from bgfl.services.processes import Child
-from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, RpcError
+from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, RefusalError
 
 BLOCK_GAS_LIMIT = 30_000_000
 _ADMIN_BALANCE = 10**30
@@ -94,7 +94,7 @@ class Anvil:
     def call(self, method: str, *params: object) -> Any:
         answer = json.loads(b"{" + self.forward(method, json.dumps(params)))
         if "error" in answer:
-            raise RpcError(answer["error"]["code"], answer["error"]["message"])
+            raise RefusalError(answer["error"]["code"], answer["error"]["message"])
         return answer["result"]
 
     def packed_state(self) -> Generator[bytes]:
@@ -103,7 +103,7 @@ class Anvil:
         part = self._read(len(_HEX_RESULT))
         try:
             if part != _HEX_RESULT:
-                raise RpcError(RESOURCE_UNAVAILABLE, "Anvil would not give its state")
+                raise RefusalError(RESOURCE_UNAVAILABLE, "Anvil would not give its state")
             while not part.endswith(b"\n"):
                 part = self._read(_HEX_DIGITS_AT_ONCE)
                 yield bytes.fromhex(part.rstrip(b'"}\n').decode())

@@ -11,7 +11,7 @@ TRANSACTION_REJECTED = -32003
 LIMIT_EXCEEDED = -32005
 
 
-class RpcError(BgflError):
+class RefusalError(BgflError):
     """A refusal, which goes back to the caller as it is."""
 
     def __init__(self, code: int, message: str) -> None:

@@ -8,8 +8,8 @@ from bgfl.net.server import Answer, Request
 from bgfl.protocol.errors import BgflError
 from bgfl.services.sequencer import errors, transactions
 from bgfl.services.sequencer.anvil import BLOCK_GAS_LIMIT
-from bgfl.services.sequencer.errors import RpcError
-from bgfl.services.sequencer.sequencer import Ledger
+from bgfl.services.sequencer.errors import RefusalError
+from bgfl.services.sequencer.sequencer import Sequencer
 from bgfl.services.sequencer.wait_for_logs import wait_for_logs
 
 REQUEST_LIMIT = 2 << 20
@@ -40,29 +40,29 @@ METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def handle(ledger: Ledger, request: Request) -> Answer:
+def handle(sequencer: Sequencer, request: Request) -> Answer:
     body = b"".join(request.body(REQUEST_LIMIT))
-    return Answer(HTTPStatus.OK, _answer(ledger, body), {"content-type": "application/json"})
+    return Answer(HTTPStatus.OK, _answer(sequencer, body), {"content-type": "application/json"})
 
 
-def _answer(ledger: Ledger, body: bytes) -> bytes:
+def _answer(sequencer: Sequencer, body: bytes) -> bytes:
     """The response to one request or a batch."""
     try:
         request = json.loads(body)
     except ValueError, RecursionError:
         return _response(None, _error(errors.PARSE_ERROR, "the request is not JSON"))
     if not isinstance(request, list):
-        return _answer_one(ledger, request)
+        return _answer_one(sequencer, request)
     if not 0 < len(request) <= BATCH_LIMIT:
         return _response(None, _error(errors.INVALID_REQUEST, f"a batch holds 1 to {BATCH_LIMIT:,} requests"))
     responses, size = [], 0
     for item in request:
-        responses.append(_answer_one(ledger, item, has_room=size < BATCH_ANSWER_LIMIT))
+        responses.append(_answer_one(sequencer, item, has_room=size < BATCH_ANSWER_LIMIT))
         size += len(responses[-1])
     return b"[" + b",".join(responses) + b"]"
 
 
-def _answer_one(ledger: Ledger, request: Any, *, has_room: bool = True) -> bytes:
+def _answer_one(sequencer: Sequencer, request: Any, *, has_room: bool = True) -> bytes:
     match request:
         case {"id": int() | str() | None as request_id, "method": str(method)}:
             pass
@@ -70,35 +70,35 @@ def _answer_one(ledger: Ledger, request: Any, *, has_room: bool = True) -> bytes
             return _response(None, _error(errors.INVALID_REQUEST, "a request needs an id and a method"))
     try:
         if not has_room:
-            raise RpcError(errors.LIMIT_EXCEEDED, f"a batch's answers stop at {BATCH_ANSWER_LIMIT:,} bytes")
-        outcome = _dispatch(ledger, method, request.get("params") or [])
-    except RpcError as error:
+            raise RefusalError(errors.LIMIT_EXCEEDED, f"a batch's answers stop at {BATCH_ANSWER_LIMIT:,} bytes")
+        outcome = _dispatch(sequencer, method, request.get("params") or [])
+    except RefusalError as error:
         outcome = _error(error.code, str(error))
     except BgflError as error:
         outcome = _error(errors.RESOURCE_UNAVAILABLE, str(error))
     return _response(request_id, outcome)
 
 
-def _dispatch(ledger: Ledger, method: str, params: Any) -> bytes:
+def _dispatch(sequencer: Sequencer, method: str, params: Any) -> bytes:
     if method not in METHODS:
-        raise RpcError(errors.METHOD_NOT_FOUND, f"this chain does not offer {method[:60]}")
+        raise RefusalError(errors.METHOD_NOT_FOUND, f"this chain does not offer {method[:60]}")
     if not isinstance(params, list):
-        raise RpcError(errors.INVALID_PARAMS, "params must be a list")
+        raise RefusalError(errors.INVALID_PARAMS, "params must be a list")
     if method in _SENDS:
-        transaction = transactions.parse(params[0] if params else None, ledger.chain_id)
-        ledger.send(transaction)
+        transaction = transactions.parse(params[0] if params else None, sequencer.chain_id)
+        sequencer.send(transaction)
         if method == "eth_sendRawTransactionSync":
-            return ledger.wait_for_receipt(transaction)
+            return sequencer.wait_for_receipt(transaction)
         return f'"result":"{transaction.hash}"}}'.encode()
     try:
         if method == "bgfl_waitForLogs":
-            return wait_for_logs(ledger, params)
-        if method == "eth_getLogs" and _starts_after(params, ledger.head):
+            return wait_for_logs(sequencer, params)
+        if method == "eth_getLogs" and _starts_after(params, sequencer.head):
             return b'"result":[]}'
         text = _encode(_with_bounded_gas(params) if method in _EXECUTIONS else params)
     except (ValueError, TypeError, RecursionError) as error:
-        raise RpcError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
-    return ledger.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
+        raise RefusalError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
+    return sequencer.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
 
 
 def _starts_after(params: list[Any], head: int) -> bool:
@@ -114,7 +114,7 @@ def _with_bounded_gas(params: list[Any]) -> list[Any]:
         case [dict(call), *block] if len(block) <= 1:
             gas = min(int(call.get("gas") or hex(BLOCK_GAS_LIMIT), 16), BLOCK_GAS_LIMIT)
             return [call | {"gas": hex(gas)}, *block]
-    raise RpcError(errors.INVALID_PARAMS, "a call takes a transaction and a block, and no overrides")
+    raise RefusalError(errors.INVALID_PARAMS, "a call takes a transaction and a block, and no overrides")
 
 
 def _error(code: int, message: str) -> bytes:

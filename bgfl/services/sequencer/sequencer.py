@@ -18,7 +18,7 @@ from eth_hash.auto import keccak
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer import transactions
 from bgfl.services.sequencer.anvil import Anvil, AnvilLostError
-from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RpcError
+from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RefusalError
 from bgfl.services.sequencer.journal import DamagedJournalError, Journal, JournalWriteError, Record
 from bgfl.services.sequencer.snapshots import Snapshots
 from bgfl.services.sequencer.transactions import Transaction
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Ledger:
+class Sequencer:
     """Safe to share between threads. One lock spans mining and journalling, so no reader sees an unjournalled block."""
 
     def __init__(self, folder: Path, anvil: Path, admin: str | None, block_time: float | None = None) -> None:
@@ -107,7 +107,7 @@ class Ledger:
         self._anvil = anvil = self._anvil or self._replay()
         try:
             return action(anvil)
-        except RpcError:
+        except RefusalError:
             raise
         except BaseException:  # Anvil may now be ahead of the journal
             self._anvil = None
@@ -119,10 +119,10 @@ class Ledger:
         if transaction.nonce < expected and anvil.call("eth_getTransactionByHash", transaction.hash):
             return
         if not self._is_admitted(anvil, transaction.sender):
-            raise RpcError(TRANSACTION_REJECTED, f"account {transaction.sender} is not admitted to this consortium")
+            raise RefusalError(TRANSACTION_REJECTED, f"account {transaction.sender} is not admitted to this consortium")
         if transaction.nonce != expected:
             fault = "low" if transaction.nonce < expected else "high"
-            raise RpcError(TRANSACTION_REJECTED, f"nonce too {fault}: got {transaction.nonce}, expected {expected}")
+            raise RefusalError(TRANSACTION_REJECTED, f"nonce too {fault}: got {transaction.nonce}, expected {expected}")
         self._check_room(len(transaction.raw))
         anvil.call("eth_sendRawTransaction", transaction.raw)
         record = {"sent": [transaction.raw]}
@@ -137,7 +137,7 @@ class Ledger:
         question = {"to": self._consortium, "data": _IS_ADMITTED + account[2:].zfill(64)}
         try:
             return bool(anvil.call("eth_call", question, "latest") == _TRUE)
-        except RpcError:
+        except RefusalError:
             return False
 
     def _check_room(self, size: int) -> None:
@@ -146,13 +146,13 @@ class Ledger:
             try:
                 self._journal.check_room(size + _RECORD_OVERHEAD)
             except JournalWriteError as error:
-                raise RpcError(RESOURCE_UNAVAILABLE, str(error)) from error
+                raise RefusalError(RESOURCE_UNAVAILABLE, str(error)) from error
 
     def _mine(self, anvil: Anvil, timestamp: int) -> Record:
         try:
             anvil.call("evm_mine", timestamp)
             block = anvil.call("eth_getBlockByNumber", "latest", False)
-        except RpcError as error:
+        except RefusalError as error:
             raise AnvilLostError(f"Anvil could not mine a block: {error}") from error
         return {"time": timestamp, "number": int(block["number"], 16), "hash": block["hash"]}
 
@@ -213,7 +213,7 @@ class Ledger:
                 snapshot.unlink()
         try:
             return self._start_anvil()
-        except RpcError as error:
+        except RefusalError as error:
             raise DamagedJournalError(
                 f"{self._journal.path} does not replay to the same chain: {error}; "
                 "use the version of Anvil that wrote it"
@@ -245,6 +245,6 @@ class Ledger:
         if int(latest["number"], 16) != last_block["number"] or latest["hash"] != last_block.get(
             "hash", latest["hash"]
         ):
-            raise RpcError(TRANSACTION_REJECTED, f"block {last_block['number']} has another hash")
+            raise RefusalError(TRANSACTION_REJECTED, f"block {last_block['number']} has another hash")
         self.head, self._time = last_block["number"], max(self._time, last_block["time"])
         anvil.call("evm_setTime", self._now())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.services.sequencer.anvil import Anvil
-from bgfl.services.sequencer.errors import RpcError
+from bgfl.services.sequencer.errors import RefusalError
 
 LEAST_INTERVAL = 1000
 _log = logging.getLogger(__name__)
@@ -25,5 +25,5 @@ class Snapshots:
         try:
             with closing(anvil.packed_state()) as parts:
                 write_atomically(self.path, parts, PRIVATE)
-        except (OSError, RpcError) as error:
+        except (OSError, RefusalError) as error:
             _log.warning("could not write %s, so the next start will be slower: %s", self.path, error)

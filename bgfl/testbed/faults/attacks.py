@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 
 from bgfl.data.rows import Rows
-from bgfl.leader.session import Post
-from bgfl.node.member import Member
-from bgfl.node.parts import Conduct
+from bgfl.leader.session import TaskSession
+from bgfl.node.member import GroupMember
+from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer, step_seed
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.merging import no_change
-from bgfl.protocol.messages import Place
+from bgfl.protocol.messages import StepId
 from bgfl.protocol.tensors import Array, Tensors
 
 NOISE_DEVIATION = 1.0
@@ -35,54 +35,54 @@ class Poisoner(LocalTrainer):
 
 
 class Noisy(Poisoner):
-    def train(self, base: Tensors, place: Place) -> Tensors:
-        random = np.random.default_rng(step_seed(self.post, place))
+    def train(self, base: Tensors, place: StepId) -> Tensors:
+        random = np.random.default_rng(step_seed(self.session, place))
         change = super().train(base, place)
         return self.altered(change, lambda tensor: tensor + random.normal(0, NOISE_DEVIATION, tensor.shape))
 
 
 class Multiplier(Poisoner):
-    def __init__(self, post: Post, rows: Rows, factor: float) -> None:
-        super().__init__(post, rows)
+    def __init__(self, session: TaskSession, rows: Rows, factor: float) -> None:
+        super().__init__(session, rows)
         self._factor = factor
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
+    def train(self, base: Tensors, place: StepId) -> Tensors:
         return self.altered(super().train(base, place), lambda tensor: tensor * self._factor)
 
 
 class Turncoat(Poisoner):
     """Earns credit for the first half of the task, and then attacks by scale."""
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
-        change, task = super().train(base, place), self.post.task
+    def train(self, base: Tensors, place: StepId) -> Tensors:
+        change, task = super().train(base, place), self.session.task
         return change if task.round < task.rules.rounds // 2 else self.altered(change, lambda tensor: tensor * SCALE)
 
 
 class LabelFlipper(LocalTrainer):
-    def __init__(self, post: Post, rows: Rows) -> None:
-        classes = len(post.context.specification.data_schema.classes)
-        super().__init__(post, Rows(rows.x, classes - 1 - rows.y if classes else -rows.y))
+    def __init__(self, session: TaskSession, rows: Rows) -> None:
+        classes = len(session.context.specification.data_schema.classes)
+        super().__init__(session, Rows(rows.x, classes - 1 - rows.y if classes else -rows.y))
 
 
 class FreeRider(LocalTrainer):
-    def train(self, base: Tensors, place: Place) -> Tensors:
+    def train(self, base: Tensors, place: StepId) -> Tensors:
         return no_change(self.learner.manifest, base)
 
 
 class Copier(FreeRider):
     """Signs as its own an update that it finds in the latest record."""
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
-        store, records = self.post.context.store, self.post.task.recent_records
+    def train(self, base: Tensors, place: StepId) -> Tensors:
+        store, records = self.session.context.store, self.session.task.recent_records
         for entry in store.record(records[-1]).entries if records else ():
-            if entry.ruling.weight and entry.update.seat != self.post.seat.number:
+            if entry.ruling.weight and entry.update.seat != self.session.seat.number:
                 return codecs.decode(self.learner.manifest, store.get(entry.update.cid))
         return super().train(base, place)
 
 
-class Absentee(Member):
+class Absentee(GroupMember):
     def serve(self) -> None:
-        self.post.closed.wait()
+        self.session.closed.wait()
 
 
 def _inflated(claim: Claim) -> Claim:
@@ -90,16 +90,16 @@ def _inflated(claim: Claim) -> Claim:
 
 
 ATTACKS = {
-    "noise": Conduct(trainer=Noisy),
-    "label-flip": Conduct(trainer=LabelFlipper),
-    "sign-flip": Conduct(trainer=partial(Multiplier, factor=-1)),
-    "scale": Conduct(trainer=partial(Multiplier, factor=SCALE)),
-    "nan": Conduct(trainer=partial(Multiplier, factor=float("nan"))),
-    "absent": Conduct(member=Absentee),
-    "free-ride": Conduct(trainer=FreeRider),
-    "copy": Conduct(trainer=Copier),
-    "turncoat": Conduct(trainer=Turncoat),
-    "inflate": Conduct(claim=_inflated),
+    "noise": NodeParts(trainer=Noisy),
+    "label-flip": NodeParts(trainer=LabelFlipper),
+    "sign-flip": NodeParts(trainer=partial(Multiplier, factor=-1)),
+    "scale": NodeParts(trainer=partial(Multiplier, factor=SCALE)),
+    "nan": NodeParts(trainer=partial(Multiplier, factor=float("nan"))),
+    "absent": NodeParts(member=Absentee),
+    "free-ride": NodeParts(trainer=FreeRider),
+    "copy": NodeParts(trainer=Copier),
+    "turncoat": NodeParts(trainer=Turncoat),
+    "inflate": NodeParts(claim=_inflated),
 }
 
 

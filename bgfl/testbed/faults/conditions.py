@@ -12,15 +12,15 @@ import numpy as np
 
 from bgfl.chain.state import Submission, Vote
 from bgfl.data.rows import Rows
-from bgfl.leader.inbox import Assignment, Desk
+from bgfl.leader.inbox import Assignment, StepInbox
 from bgfl.leader.leading import Leader, Result
-from bgfl.leader.session import Post
+from bgfl.leader.session import TaskSession
 from bgfl.leader.voting import Voter
 from bgfl.local.buffers import Data
 from bgfl.node.links import HttpLink
 from bgfl.node.trainer import Trainer
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.messages import Place, SignedStamp
+from bgfl.protocol.messages import SignedHeader, StepId
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.traffic import Meter
 from bgfl.protocol.turn import Turn
@@ -63,26 +63,31 @@ class Conditions:
         slow, places = self.slow_ones(nodes, seed), np.random.default_rng([seed, 4]).permutation(nodes).tolist()
 
         def adjust(index: int, plan: NodePlan) -> NodePlan:
-            conduct, slowdown = plan.conduct, self.slowdown if index in slow else 1
+            parts, slowdown = plan.parts, self.slowdown if index in slow else 1
             if self.speed or slowdown > 1:
-                conduct = replace(conduct, trainer=partial(Paced, conduct.trainer, self.speed, slowdown))
+                parts = replace(parts, trainer=partial(Paced, parts.trainer, self.speed, slowdown))
             if self.bandwidth or self.offline:
                 line = Line(self.bandwidth, self.offline, self.period, places[index] / nodes)
-                parts = partial(LineLink, line), partial(LineLeader, line), partial(LineVoter, line)
-                conduct = replace(conduct, link=parts[0], leader=parts[1], voter=parts[2])
-            return replace(plan, conduct=conduct)
+                link, leader, voter = partial(LineLink, line), partial(LineLeader, line), partial(LineVoter, line)
+                parts = replace(parts, link=link, leader=leader, voter=voter)
+            return replace(plan, parts=parts)
 
         return adjust
 
 
 class Paced:
     def __init__(
-        self, trainer: Callable[[Post, Rows], Trainer], speed: float | None, slowdown: float, post: Post, rows: Rows
+        self,
+        trainer: Callable[[TaskSession, Rows], Trainer],
+        speed: float | None,
+        slowdown: float,
+        session: TaskSession,
+        rows: Rows,
     ) -> None:
-        self._trainer, self._slowdown, self._closed = trainer(post, rows), slowdown, post.closed
-        self._seconds = len(rows) * post.context.settings.training.epochs / speed if speed else None
+        self._trainer, self._slowdown, self._closed = trainer(session, rows), slowdown, session.closed
+        self._seconds = len(rows) * session.context.settings.training.epochs / speed if speed else None
 
-    def train(self, base: Tensors, place: Place) -> Tensors:
+    def train(self, base: Tensors, place: StepId) -> Tensors:
         began = time.monotonic()
         change = self._trainer.train(base, place)
         took = time.monotonic() - began
@@ -110,8 +115,8 @@ class Line:
 
 
 class LineLink(HttpLink):
-    def __init__(self, line: Line, post: Post, endpoint: str, meter: Meter) -> None:
-        super().__init__(post, endpoint, meter)
+    def __init__(self, line: Line, session: TaskSession, endpoint: str, meter: Meter) -> None:
+        super().__init__(session, endpoint, meter)
         self._line = line
 
     def ping(self) -> None:
@@ -124,16 +129,16 @@ class LineLink(HttpLink):
         self._line.carry(len(assignment.sealed_weights) if assignment else 0)
         return assignment
 
-    def deliver(self, stamp: SignedStamp, envelope: Data) -> None:
+    def deliver(self, header: SignedHeader, envelope: Data) -> None:
         self._line.carry(len(envelope))
-        super().deliver(stamp, envelope)
+        super().deliver(header, envelope)
 
 
 class LineLeader(Leader):
     """While it is offline, its members get no answer and the chain gets no submission."""
 
-    def __init__(self, line: Line, post: Post, desk: Desk) -> None:
-        super().__init__(post, desk)
+    def __init__(self, line: Line, session: TaskSession, inbox: StepInbox) -> None:
+        super().__init__(session, inbox)
         self._line = line
         if line.offline:
             threading.Thread(target=self._come_and_go, name="outages", daemon=True).start()
@@ -144,15 +149,15 @@ class LineLeader(Leader):
 
     def _come_and_go(self) -> None:
         line = self._line
-        while self.post.is_active:
+        while self.session.is_active:
             left = line.seconds_offline(time.time())
-            self.desk.trouble.add(_NO_NETWORK) if left > 0 else self.desk.trouble.discard(_NO_NETWORK)
-            self.post.closed.wait(left if left > 0 else left + line.period * (1 - line.offline))
+            self.inbox.trouble.add(_NO_NETWORK) if left > 0 else self.inbox.trouble.discard(_NO_NETWORK)
+            self.session.closed.wait(left if left > 0 else left + line.period * (1 - line.offline))
 
 
 class LineVoter(Voter):
-    def __init__(self, line: Line, post: Post, leader: Leader) -> None:
-        super().__init__(post, leader)
+    def __init__(self, line: Line, session: TaskSession, leader: Leader) -> None:
+        super().__init__(session, leader)
         self._line = line
 
     def decide(self, submission: Submission) -> Vote:

@@ -13,7 +13,7 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.site import Site
 from bgfl.protocol.errors import UnavailableError
 from bgfl.services.processes import Service
@@ -29,7 +29,7 @@ class NodePlan:
     """`site` holds the fields of a `Site`, other than its folder and its IPFS."""
 
     site: dict[str, Any]
-    conduct: Conduct = field(default_factory=Conduct)
+    parts: NodeParts = field(default_factory=NodeParts)
     identity: Identity = field(default_factory=Identity)
 
 
@@ -53,7 +53,7 @@ class Members:
             name = node_name(len(self.nodes) + index + 1, len(plans))
             site = Site(folder=self._folder / name, ipfs=self._ipfs[index * len(self._ipfs) // len(plans)], **plan.site)
             log_file = self._logs / f"{name}.log"
-            nodes.append(NodeProcess(name, plan.identity, site, self.admin.connection, log_file, plan.conduct, threads))
+            nodes.append(NodeProcess(name, plan.identity, site, self.admin.connection, log_file, plan.parts, threads))
         self.admin.admit([_admission(node.identity, Role.NODE, node.name) for node in nodes])
         self.nodes += nodes
         for node in nodes:

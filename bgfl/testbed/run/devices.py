@@ -107,7 +107,7 @@ class Devices:
             raise InputError(f"{name} has too few rows or units for {self.count} devices") from None
         edge = self.add_site(name, parts, CodeTrust(**plan.site["trust"]))
         site = {**plan.site, "datasets": {self.settings.dataset: Dataset(publishers=("*",))}, "devices": edge}
-        return replace(plan, site=site, conduct=replace(plan.conduct, announce=partial(_append, self._plans, name)))
+        return replace(plan, site=site, parts=replace(plan.parts, announce=partial(_append, self._plans, name)))
 
     def add_site(self, site: str, parts: Sequence[Source | None], trust: CodeTrust) -> EdgeConfig:
         """A device for each part; one with no part only helps. SplitPred 3 gives a lone device such a neighbour."""

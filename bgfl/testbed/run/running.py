@@ -15,7 +15,7 @@ from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
 from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.keys.identity import Identity
-from bgfl.node.parts import Conduct
+from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
@@ -25,7 +25,7 @@ from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.publisher.exporting import export_version
 from bgfl.publisher.publishing import publish
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
-from bgfl.services.network import Network
+from bgfl.services.network import LocalNetwork
 from bgfl.testbed.dividing import Division
 from bgfl.testbed.faults.attacks import ATTACKS, pick_attackers
 from bgfl.testbed.layout import lay_out
@@ -66,7 +66,7 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
     folder, admin = RunFolder(out.absolute()), Identity()
     with folder.claimed():
         current = _Run(scenario, folder, observer)
-        with Network(folder.path, admin, scenario.sites) as network:
+        with LocalNetwork(folder.path, admin, scenario.sites) as network:
             ipfs = [kubo.url for kubo in network.kubos]
             with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members, current.devices:
                 summary = current.carry_out(network, members)
@@ -90,7 +90,7 @@ class _Run:
         for note in (*division.notes, *self._draft.start.notes):
             self._note(note)
 
-    def carry_out(self, network: Network, members: Members) -> RunSummary:
+    def carry_out(self, network: LocalNetwork, members: Members) -> RunSummary:
         chain = members.publisher
         self._names = [node.name for node in members.add_nodes(self._plans)]
         first_block = chain.reader.head() + 1
@@ -129,7 +129,7 @@ class _Run:
             encode(shares[index], self._draft.schema)  # here a fault can be shown in full, with its line
             dataset = Dataset(path=shares[index].write(self._folder.nodes / f"data-{index + 1}"), publishers=("*",))
             site = {"datasets": {settings.dataset: dataset}, "trust": {"code": self._code_digests()}, **spot._asdict()}
-            plan = NodePlan(site, ATTACKS[self._attacks[index]] if index in self._attacks else Conduct())
+            plan = NodePlan(site, ATTACKS[self._attacks[index]] if index in self._attacks else NodeParts())
             if self.devices.count and index not in self._attacks:  # an attacker trains as it pleases
                 plan = self.devices.equip(node_name(index + 1, len(shares)), plan, shares[index])
             for adjust in self._scenario.adjustments:

@@ -16,7 +16,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.founding import Founding, start_chain
 from bgfl.testbed.standing.keys import Secrets
-from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
+from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, StandingPlan
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ KIT = "kit"
 
 
 def run_part(
-    part: str, plan: Plan, folder: Path, secrets: Secrets, user_ports: tuple[int, int], ipfs_host: str
+    part: str, plan: StandingPlan, folder: Path, secrets: Secrets, user_ports: tuple[int, int], ipfs_host: str
 ) -> NoReturn:
     if part not in plan.parts:
         raise InputError(f"there is no part '{part}'; use {CHAIN}, {PUBLISHER}, or site-1 to site-{plan.sites}")
@@ -47,7 +47,7 @@ def run_part(
             supervisor.keep_alive()
 
 
-def _wait_for_founding(plan: Plan) -> Founding:
+def _wait_for_founding(plan: StandingPlan) -> Founding:
     log.info("waiting for the chain at %s", plan.host(CHAIN))
     while True:
         with suppress(urllib3.exceptions.HTTPError):
@@ -58,7 +58,7 @@ def _wait_for_founding(plan: Plan) -> Founding:
 
 
 @contextmanager
-def _reporting_health(plan: Plan, part: str, supervisor: Supervisor, founding: Founding) -> Iterator[None]:
+def _reporting_health(plan: StandingPlan, part: str, supervisor: Supervisor, founding: Founding) -> Iterator[None]:
     """A healthy part answers with the founding, which is how the others learn it from the chain's part."""
 
     class Handler(BaseHTTPRequestHandler):

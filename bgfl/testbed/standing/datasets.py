@@ -13,7 +13,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.settings import TaskSettings
 from bgfl.testbed import demo
 from bgfl.testbed.dividing import Division, divide
-from bgfl.testbed.standing.plan import Plan
+from bgfl.testbed.standing.plan import StandingPlan
 
 DEMO = demo.SETTINGS.dataset
 _ORIGIN = ".origin"
@@ -27,18 +27,20 @@ def held_by(site_folder: Path, node: str) -> dict[str, Path]:
     return {path.name.partition(".")[0]: path for path in (site_folder / node / "datasets").glob("[!.]*")}
 
 
-def stock_site_with_demo(plan: Plan, site: str, folder: Path) -> None:
+def stock_site_with_demo(plan: StandingPlan, site: str, folder: Path) -> None:
     """The division is the same wherever it is made, so each part can take its own share."""
     if not all(DEMO in held_by(folder, node) for node in plan.nodes_at(site)):
         _write_shares(_demo(len(plan), plan.sites), plan, site, folder)
 
 
-def stock_kit_with_demo(plan: Plan, kit: Path) -> None:
+def stock_kit_with_demo(plan: StandingPlan, kit: Path) -> None:
     if not task_of(kit, DEMO).exists():
         _write_task(_demo(len(plan), plan.sites), kit)
 
 
-def add_dataset(plan: Plan, root: Path, kit: Path, data: Path, settings: TaskSettings, scheme: str) -> Division | None:
+def add_dataset(
+    plan: StandingPlan, root: Path, kit: Path, data: Path, settings: TaskSettings, scheme: str
+) -> Division | None:
     """Deals `data` out to every node. Returns None if just that has been done before."""
     name = settings.dataset
     if not re.fullmatch(r"\w[\w-]*", name) or name == DEMO:
@@ -71,7 +73,7 @@ def _in_groups(settings: TaskSettings, sites: int) -> TaskSettings:
     return settings.changed({"groups.count": settings.groups.count or sites})
 
 
-def _write_shares(division: Division, plan: Plan, site: str, folder: Path) -> None:
+def _write_shares(division: Division, plan: StandingPlan, site: str, folder: Path) -> None:
     for node, index in plan.nodes_at(site).items():
         (folder / node).mkdir(mode=0o700, parents=True, exist_ok=True)
         _write_whole(division.shares[index].write, folder / node / "datasets" / division.settings.dataset)

@@ -12,7 +12,7 @@ from bgfl.protocol.base import Record
 from bgfl.services.gateway import LocalChain
 from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.keys import Secrets
-from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
+from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, StandingPlan
 
 
 class Founding(Record):
@@ -22,7 +22,7 @@ class Founding(Record):
     publisher: str
 
 
-def start_chain(supervisor: Supervisor, plan: Plan, folder: Path, secrets: Secrets) -> Founding:
+def start_chain(supervisor: Supervisor, plan: StandingPlan, folder: Path, secrets: Secrets) -> Founding:
     """Does only what the chain shows is still to do, so it may be interrupted anywhere."""
     admin, publisher = secrets.identity(CHAIN), secrets.identity(PUBLISHER)
     chain = LocalChain(folder / "chain", admin.address, plan.listen, plan.port(CHAIN, "rpc"), private_network=True)

@@ -17,7 +17,7 @@ from bgfl.local.files import write_atomically
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.services import tools
 from bgfl.testbed.standing.keys import Secrets, hand_out_secrets
-from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
+from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, StandingPlan
 
 _STOP_SECONDS = 30
 _POLL_SECONDS = 0.05
@@ -32,8 +32,8 @@ class Home:
         self._log = self.logs / "testbed.log"
 
     @property
-    def plan(self) -> Plan | None:
-        return Plan.from_bytes(self._plan.read_bytes()) if self._plan.exists() else None
+    def plan(self) -> StandingPlan | None:
+        return StandingPlan.from_bytes(self._plan.read_bytes()) if self._plan.exists() else None
 
     @property
     def is_running(self) -> bool:
@@ -54,7 +54,7 @@ class Home:
         with FileLock(self.root / "command.lock"):
             yield
 
-    def keep(self, plan: Plan) -> None:
+    def keep(self, plan: StandingPlan) -> None:
         write_atomically(self._plan, plan.to_bytes())
         hand_out_secrets(plan, self.root)
 
@@ -107,7 +107,7 @@ class Home:
         from bgfl.testbed.standing.publisher import start_publisher
         from bgfl.testbed.standing.site import start_site
 
-        plan = Plan.from_bytes(self._plan.read_bytes())
+        plan = StandingPlan.from_bytes(self._plan.read_bytes())
         places = {part: (self.root / part, Secrets.of(self.root / part)) for part in plan.parts}
         with Supervisor() as supervisor:
             founding = start_chain(supervisor, plan, *places[CHAIN])

@@ -8,7 +8,7 @@ from bgfl.keys.derivation import derive
 from bgfl.keys.identity import Identity
 from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, Plan
+from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, StandingPlan
 
 _SHORTEST = 32
 
@@ -41,7 +41,7 @@ class Secrets:
             write_atomically(self.folder / part, secret, PRIVATE)
 
 
-def hand_out_secrets(plan: Plan, root: Path) -> None:
+def hand_out_secrets(plan: StandingPlan, root: Path) -> None:
     """`root` has a folder for each part."""
     every = Secrets.of(root / CHAIN)
     for part in plan.parts:

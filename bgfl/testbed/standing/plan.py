@@ -17,7 +17,7 @@ _FIRST_NODE_PORT = 7001
 _MOST_NODES = 1000
 
 
-class Plan(Record):
+class StandingPlan(Record):
     """The parts are the chain, the publisher and the sites. `{}` in `hosts` stands for a part's name."""
 
     sites: int = Field(3, ge=1)
@@ -63,7 +63,7 @@ class Plan(Record):
     def url(self, part: str, service: str) -> str:
         return f"http://{self.host(part)}:{self.port(part, service)}"
 
-    def on_free_ports(self, api: int | None) -> Plan:
+    def on_free_ports(self, api: int | None) -> StandingPlan:
         """For one machine. Ports stay what they were if they can, so that a client outlasts a restart."""
         services = [f"{CHAIN} rpc", *(f"{part} {each}" for part in self.parts[1:] for each in ("swarm", "ipfs"))]
         services += [f"{site} {node}" for site in self.site_names for node in self.nodes_at(site)]
@@ -79,4 +79,6 @@ class Plan(Record):
             if not (taken := take(api)):
                 raise InputError(f"the API cannot listen on port {api}; choose another with --port")
             ports = {each: take(self.ports.get(each, 0)) or take(0) for each in services}
-        return Plan.from_user({**self.model_dump(), "ports": ports | {f"{PUBLISHER} api": taken}}, "the testbed")
+        return StandingPlan.from_user(
+            {**self.model_dump(), "ports": ports | {f"{PUBLISHER} api": taken}}, "the testbed"
+        )

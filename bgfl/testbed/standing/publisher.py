@@ -19,7 +19,7 @@ from bgfl.services.site_kubo import SiteKubo
 from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.datasets import DEMO, stock_kit_with_demo, task_of
 from bgfl.testbed.standing.keys import Secrets
-from bgfl.testbed.standing.plan import LOOPBACK, PUBLISHER, Plan
+from bgfl.testbed.standing.plan import LOOPBACK, PUBLISHER, StandingPlan
 
 _KEY, _TOKEN = "publisher.json", "token"
 _INDEXING_SECONDS = 600
@@ -27,7 +27,7 @@ _INDEXING_SECONDS = 600
 
 def start_publisher(
     supervisor: Supervisor,
-    plan: Plan,
+    plan: StandingPlan,
     folder: Path,
     kit: Path,
     secrets: Secrets,
@@ -73,7 +73,7 @@ def _see_demo_started(supervisor: Supervisor, client: Client, kit: Path) -> None
 
 
 class _Api(Service):
-    def __init__(self, plan: Plan, folder: Path, kit: Path) -> None:
+    def __init__(self, plan: StandingPlan, folder: Path, kit: Path) -> None:
         self._port, self._log = plan.port(PUBLISHER, "api"), folder / "api.log"
         self._options = {
             "host": plan.listen,

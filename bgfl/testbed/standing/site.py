@@ -13,12 +13,12 @@ from bgfl.testbed.nodes import NodeProcess
 from bgfl.testbed.standing.datasets import held_by, stock_site_with_demo
 from bgfl.testbed.standing.founding import Founding
 from bgfl.testbed.standing.keys import Secrets
-from bgfl.testbed.standing.plan import Plan
+from bgfl.testbed.standing.plan import StandingPlan
 
 
 def start_site(
     supervisor: Supervisor,
-    plan: Plan,
+    plan: StandingPlan,
     name: str,
     folder: Path,
     secrets: Secrets,
