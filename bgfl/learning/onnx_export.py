@@ -1,6 +1,6 @@
 """An exported model as ONNX, for a runtime that has no PyTorch."""
 
-import io
+import logging
 import warnings
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from bgfl.learning.interface import INPUT, output_name
 from bgfl.learning.learner import Learner
 from bgfl.protocol.schema import Schema
 
-_OPSET = 17
+_OPSET = 20
 
 
 class _Answering(nn.Module):
@@ -39,35 +39,26 @@ def export_onnx(folder: Path) -> Path:
     module = _Answering(Learner(model.blueprint, code=model.code).module(model.tensors).cpu(), schema).eval()
     # Values from 0 to 2 also pass for token numbers.
     x = 2 * torch.rand(5, *schema.input_shape, generator=torch.Generator().manual_seed(0))
-    names, graph = (INPUT, output_name(schema)), io.BytesIO()
-    with blamed("converting the model to ONNX"), warnings.catch_warnings(action="ignore"), torch.no_grad():
-        # Tracing takes a tenth of the time of the compiler's exporter, and its faults are caught just below.
-        torch.onnx.export(
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with blamed("converting the model to ONNX"), warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
             module,
             (x[:2].clone(),),
-            graph,  # type: ignore[arg-type]
-            input_names=names[:1],
-            output_names=names[1:],
-            dynamic_axes={name: {0: "rows"} for name in names},
+            input_names=[INPUT],
+            output_names=[output_name(schema)],
+            dynamic_shapes=({0: "rows"},),
             opset_version=_OPSET,
-            dynamo=False,
+            verbose=False,
         )
-        converted = _repaired(onnx.load_model_from_string(graph.getvalue()))
+        assert program is not None
+        converted = program.model_proto
         onnx.checker.check_model(converted, full_check=True)
         # onnxruntime would be the better judge, but by default it reports to its maker.
         (answers,) = onnx.reference.ReferenceEvaluator(converted).run(None, {INPUT: x[2:].numpy()})
-        expected = module(x[2:]).numpy()
+        expected = module(x[2:]).detach().numpy()
     if np.shape(answers) != expected.shape or not np.allclose(answers, expected, 1e-3, 1e-3 * schema.target_scale):
         raise ModelError(
             "as ONNX the model gives other answers; its forward pass may branch on the values or their count"
         )
     write_whole(folder, {ONNX: converted.SerializeToString()})
     return folder / ONNX
-
-
-def _repaired(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Tracing `movedim(-1, 1)` leaves a negative axis, which runtimes refuse."""
-    for node in model.graph.node:
-        for attribute in node.attribute if node.op_type == "Transpose" else ():
-            attribute.ints[:] = [axis % len(attribute.ints) for axis in attribute.ints]
-    return model

@@ -1,7 +1,7 @@
-"""Optimiser steps that call PyTorch's fused kernels directly.
+"""Optimiser steps, in PyTorch's functional form.
 
-`torch.optim` gives the same numbers, but its first use imports the compiler, which takes a second in each process,
-and its bookkeeping costs more than a small network's arithmetic.
+The classes of `torch.optim` give the same numbers, but their first use imports the compiler, which takes a second in
+each process, and they want the gradients on the parameters, where the unrolled networks and DP-SGD do not put them.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from itertools import count
 
 import torch
 from torch import Tensor
+from torch.optim import functional
 
 from bgfl.protocol.learning_settings import TrainingSettings
 
@@ -25,32 +26,34 @@ def make_step(parameters: list[Tensor], settings: TrainingSettings) -> Step:
 
     def step(gradients: list[Tensor]) -> None:
         if start:
-            gradients = list(torch._foreach_add(gradients, torch._foreach_sub(values, start), alpha=settings.proximal))
+            pulled = zip(gradients, values, start, strict=True)
+            gradients = [gradient.add(now - then, alpha=settings.proximal) for gradient, now, then in pulled]
         move(gradients, settings.learning_rate * min(1, next(numbers) / (settings.warm_up or 1)))
 
     return step
 
 
 def _sgd(values: list[Tensor], decay: float) -> _Move:
+    velocities: list[Tensor | None] = [None] * len(values)
+
     def move(gradients: list[Tensor], rate: float) -> None:
-        if decay:
-            torch._foreach_mul_(values, 1 - rate * decay)
-        torch._foreach_add_(values, gradients, alpha=-rate)
+        functional.sgd(
+            values, gradients, velocities, foreach=True,
+            lr=rate, weight_decay=decay, momentum=0, dampening=0, nesterov=False, maximize=False,
+        )  # fmt: skip
 
     return move
 
 
 def _adam(values: list[Tensor], decay: float) -> _Move:
     means, squares = ([torch.zeros_like(value) for value in values] for _ in range(2))
-    moves = torch.zeros((), device=values[0].device)
-    counts = [moves] * len(values)
+    counts = [torch.zeros((), device=value.device) for value in values]
 
     def move(gradients: list[Tensor], rate: float) -> None:
-        moves.add_(1)
-        # The kernel walks raw memory, so a gradient must be laid out like its parameter.
+        # The fused kernel walks raw memory, so a gradient must be laid out like its parameter.
         laid_out = [gradient.contiguous() for gradient in gradients]
-        torch._fused_adam_(
-            values, laid_out, means, squares, [], counts,
+        functional.adam(
+            values, laid_out, means, squares, [], counts, fused=True,
             lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8, amsgrad=False, maximize=False,
         )  # fmt: skip
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner, seeded
 from bgfl.learning.optimizers import make_step
+from bgfl.learning.state import BATCH_NORMS
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.privacy import Spending
 from bgfl.protocol.tensors import Tensors
@@ -78,7 +79,7 @@ def try_privately(learner: Learner, weights: Tensors, rows: Rows) -> None:
 def _with_opacus_layers(module: nn.Module) -> nn.Module:
     """A copy in which layers such as LSTM are replaced by Opacus's own, under the same tensor names."""
     for name, layer in module.named_modules():
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm):
+        if isinstance(layer, BATCH_NORMS):
             raise ValueError(f"its BatchNorm '{name}' mixes the examples of a batch; use GroupNorm or LayerNorm")
     fixed: nn.Module = ModuleValidator.fix(copy.deepcopy(module))
     if strays := sorted(module.state_dict().keys() - fixed.state_dict().keys()):

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.tensors import Dtype, Manifest, Tensors, TensorSpec
 
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
 
 class ModuleState:
     def __init__(self, module: nn.Module) -> None:
@@ -43,7 +45,7 @@ class ModuleState:
 
 def frozen_norms(module: nn.Module) -> list[nn.Module]:
     """BatchNorm layers whose parameters are frozen. Their running statistics stay as they are, too."""
-    norms = [part for part in module.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm) and part.affine]
+    norms = [part for part in module.modules() if isinstance(part, BATCH_NORMS) and part.affine]
     return [norm for norm in norms if not any(parameter.requires_grad for parameter in norm.parameters())]
 
 

@@ -114,8 +114,9 @@ class Unrolled:
                 _squares(run)
             elif isinstance(layer, nn.ReLU):
                 run.forward.append(run.output.relu_)
-                mask = torch.ops.aten.threshold_backward.grad_input
-                run.backward.append(partial(mask, run.gradient, run.output, 0, grad_input=run.gradient))
+                assert run.gradient is not None
+                # The next layer has used the output by then, so its sign can take its place as the mask.
+                run.backward += [partial(torch.mul, run.gradient, run.output, out=run.gradient), run.output.sign_]
         if len(self._passes) == _KEPT_PASSES:
             del self._passes[next(iter(self._passes))]
         self._passes[rows] = run

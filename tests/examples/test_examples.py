@@ -54,7 +54,7 @@ def test_turbofan_life_is_scored_at_each_engines_last_cycle(tmp_path):
 def test_a_pretrained_resnet_is_fine_tuned_on_folders_of_images(tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+    onnxruntime = pytest.importorskip("onnxruntime")
     from safetensors.numpy import load_file
 
     example, out = shutil.copytree(EXAMPLES / "inspection", tmp_path / "example"), tmp_path / "out"

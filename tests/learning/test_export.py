@@ -49,7 +49,7 @@ def exported(prepare, provenance, tmp_path):
 @pytest.fixture
 def run_onnx(monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")  # it reports to its maker unless this is set before the import
-    import onnxruntime
+    onnxruntime = pytest.importorskip("onnxruntime")
 
     def run(folder, x):
         session = onnxruntime.InferenceSession(export_onnx(folder), providers=["CPUExecutionProvider"])
@@ -124,16 +124,22 @@ def test_onnxruntime_matches_predict_on_images(arrays, exported, run_onnx, tmp_p
     np.testing.assert_allclose(answers, numbers_in(predictions(folder, None, "new.npz")), atol=1e-5)
 
 
-def test_a_model_that_onnx_would_get_wrong_is_refused(arrays, exported):
-    code = b"""
+@pytest.mark.parametrize(
+    "factor, message",
+    [("2 if x.sum() > 0 else 1", "converting the model to ONNX"), ("len(calls)", "as ONNX the model gives other")],
+)
+def test_a_model_that_onnx_would_get_wrong_is_refused(arrays, exported, factor, message):
+    code = f"""
 from torch import nn
+calls = []
 class Net(nn.Linear):
     def forward(self, x):
-        return super().forward(x) * float(x.sum())
+        calls.append(1)
+        return super().forward(x) * ({factor})
 def build_model(): return Net(5, 3)
 """
-    folder = exported(arrays(), code)
-    with pytest.raises(InputError, match="as ONNX the model gives other answers"):
+    folder = exported(arrays(), code.encode())
+    with pytest.raises(InputError, match=message):
         export_onnx(folder)
     assert not (folder / "model.onnx").exists()
 

@@ -43,7 +43,8 @@ def test_a_device_of_another_site_and_this_edge_server_refuse_each_other(edge, t
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def test_it_takes_tls_1_3_and_a_certificate(edge, tmp_path, version):
-    context = ssl.create_default_context(cafile=key_file(tmp_path, "press"))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(key_file(tmp_path, "press"))
     context.maximum_version = version
     if version == ssl.TLSVersion.TLSv1_2:
         context.load_cert_chain(key_file(tmp_path, "press"))
