@@ -21,12 +21,11 @@ from bgfl.node.site import Dataset
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.trust import CodeTrust
 from bgfl.publisher.drafting import draft_task
-from bgfl.publisher.publishing import publish
-from bgfl.publisher.seating import is_ready_to_group, select_and_group
 from bgfl.services.network import LocalNetwork
 from bgfl.testbed.dividing import divide
 from bgfl.testbed.layout import lay_out
-from bgfl.testbed.run.consortium import Members, NodePlan
+from bgfl.testbed.nodes import NodePlan
+from bgfl.testbed.run.consortium import Members
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"stop.rounds": 3, "groups.count": 1, "model.hidden": [8], "training.learning_rate": 0.02}
@@ -77,11 +76,11 @@ class Trial:
     """Node `i` of those added gets seat `i + 1`, and groups are runs of neighbours."""
 
     def __init__(self, folder, sites=1, block_time=None):
-        self.folder, admin = folder, Identity()
-        self.network = LocalNetwork(folder, admin, sites, block_time)
+        self.folder = folder
+        self.network = LocalNetwork(folder, Identity(), sites, block_time)
         self.network.start()
-        self.members = Members(self.network.connection, [kubo.url for kubo in self.network.kubos], admin, folder)
-        self.chain, self.nodes = self.members.publisher, self.members.nodes
+        self.members = Members(self.network, folder, folder)
+        self.chain, self.nodes = self.members.client.signer, self.members.nodes
 
     def launch(self, nodes, settings=None, **options):
         """Adds the nodes and starts a task."""
@@ -107,10 +106,11 @@ class Trial:
 
     def start_task(self, settings=None):
         self.draft = draft_task(self.division.settings.changed(settings or {}), self.division.validation)
-        number, self.key = publish(self.chain, self.members.kubo, self.draft)
-        self.task = self.chain.reader.refresh().task(number)
-        self.wait(lambda: is_ready_to_group(self.chain.reader.state, self.task))
-        select_and_group(self.chain, self.task, self.draft.settings, self.key)
+        client = self.members.client
+        number = client.open(self.draft)
+        client.group(number)
+        self.task = client.reader.state.task(number)
+        self.key = client.store(self.task).key
         return self.task
 
     def wait(self, is_met):

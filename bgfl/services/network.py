@@ -23,14 +23,14 @@ class LocalNetwork:
     def __init__(
         self, folder: Path, admin: Identity | None = None, sites: int = 1, block_time: float | None = None
     ) -> None:
-        self.folder, self._admin = folder, admin
+        self.folder, self.admin = folder, admin
         self.chain = LocalChain(folder / "chain", admin.address if admin else None, block_time=block_time)
         sites, swarm_key = max(sites, len(list(folder.glob("ipfs/site-*")))), os.urandom(SWARM_KEY_BYTES)
         self.kubos = [Kubo(folder / "ipfs" / f"site-{site + 1}", swarm_key) for site in range(sites)]
 
     @property
-    def services(self) -> list[Service]:
-        return [self.chain, *self.kubos]
+    def services(self) -> dict[str, Service]:
+        return {"the chain": self.chain} | {f"{kubo.repo.name}'s IPFS": kubo for kubo in self.kubos}
 
     def start(self) -> None:
         try:
@@ -43,7 +43,7 @@ class LocalNetwork:
 
     def stop(self) -> None:
         with ThreadPoolExecutor() as threads:
-            list(threads.map(Service.stop, self.services))
+            list(threads.map(Service.stop, self.services.values()))
 
     def __enter__(self) -> Self:
         self.start()
@@ -55,6 +55,6 @@ class LocalNetwork:
     def _start_chain(self) -> None:
         self.chain.start()
         path = self.folder / CONNECTION
-        if self._admin and not path.exists():
-            deploy(self.chain.url, self._admin).save(path)
+        if self.admin and not path.exists():
+            deploy(self.chain.url, self.admin).save(path)
         self.connection = Connection.load(path).model_copy(update={"rpc": self.chain.url})

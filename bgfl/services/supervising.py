@@ -4,14 +4,16 @@ import logging
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn, Protocol, Self
 
-from bgfl.protocol.errors import BgflError
+from bgfl.protocol.errors import BgflError, UnavailableError
 
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 30
+_MOST_RESTARTS = 5
 
 
 class Restartable(Protocol):
@@ -29,12 +31,18 @@ class _Charge:
     process: Restartable
     restarted: float = float("-inf")
     pause: float = 0
+    deaths: int = 0
 
 
 class Supervisor:
-    """On leaving it stops its processes, the last first."""
+    """On leaving it stops its processes, the last first.
 
-    def __init__(self) -> None:
+    A service is never given up on, but waits for a pause that doubles while it keeps dying. Where a user is waiting
+    instead, `give_up_to` names the logs: restarts then come at once, and end in an error that points there.
+    """
+
+    def __init__(self, give_up_to: Path | None = None) -> None:
+        self._logs = give_up_to
         self._charges: list[_Charge] = []
         self._stops = ExitStack()
         self.dead: list[str] = []
@@ -43,22 +51,31 @@ class Supervisor:
     def start(self, name: str, process: Restartable) -> None:
         self._stops.callback(process.stop)
         process.start()
+        self.watch(name, process)
+
+    def watch(self, name: str, process: Restartable) -> None:
+        """For one that its owner has started, and will stop."""
         self._charges.append(_Charge(name, process))
 
     def revive(self) -> None:
-        """Starts again whichever has died, after a pause that doubles while it keeps dying. It never gives up."""
+        """Starts again whichever has died."""
         dead = [charge for charge in self._charges if not charge.process.running]
         self.dead = [charge.name for charge in dead]
         for charge in dead:
             since = time.monotonic() - charge.restarted
-            if since < charge.pause:
+            if since < charge.pause and not self._logs:
                 continue
+            charge.deaths += 1
+            if self._logs and charge.deaths > _MOST_RESTARTS:
+                raise UnavailableError(f"{charge.name} has died {charge.deaths} times; see the logs in {self._logs}")
             was_steady = since > 2 * _LONGEST_PAUSE_SECONDS
             charge.pause = 1 if was_steady else min(2 * charge.pause, _LONGEST_PAUSE_SECONDS)
             log.warning("%s has died, and is being started again", charge.name)
             try:
                 charge.process.start()
             except (BgflError, OSError) as error:
+                if self._logs:
+                    raise
                 log.warning("%s", error)
             charge.restarted = time.monotonic()
 
@@ -67,8 +84,11 @@ class Supervisor:
             self.revive()
             time.sleep(_LOOK_SECONDS)
 
+    def stop(self) -> None:
+        self._stops.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stops.close()
+        self.stop()

@@ -1,85 +1,52 @@
 """A local consortium's members: one publisher, and node processes."""
 
-import logging
-import os
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from bgfl.chain.client import Admission, Chain
-from bgfl.chain.connection import Connection
+from bgfl.chain.client import ADMISSION_FUNDS, Chain
+from bgfl.chain.membership import admit
 from bgfl.chain.state import Role
-from bgfl.ipfs.kubo import KuboClient
+from bgfl.client.client import Client
+from bgfl.keys.cards import Card
 from bgfl.keys.identity import Identity
-from bgfl.node.parts import NodeParts
-from bgfl.node.site import Site
-from bgfl.protocol.errors import UnavailableError
-from bgfl.services.processes import Service
-from bgfl.testbed.nodes import NodeProcess
-
-log = logging.getLogger(__name__)
-
-_MOST_RESTARTS = 5
-
-
-@dataclass(frozen=True)
-class NodePlan:
-    """`site` holds the fields of a `Site`, other than its folder and its IPFS."""
-
-    site: dict[str, Any]
-    parts: NodeParts = field(default_factory=NodeParts)
-    identity: Identity = field(default_factory=Identity)
+from bgfl.services.network import LocalNetwork
+from bgfl.services.supervising import Supervisor
+from bgfl.testbed.nodes import NodePlan as NodePlan
+from bgfl.testbed.nodes import NodeProcess, start_nodes
 
 
 class Members:
-    """Nodes are dealt out in order to the sites, each of which has one of `ipfs`. The publisher is at the first."""
+    """Nodes are dealt out in order to the network's sites. The publisher is at the first, and `client` is its own."""
 
-    def __init__(
-        self, connection: Connection, ipfs: Sequence[str], admin: Identity, folder: Path, logs: Path | None = None
-    ) -> None:
-        self.admin, self.publisher = Chain(connection, admin), Chain(connection, Identity())
-        self.kubo = KuboClient(ipfs[0])
+    def __init__(self, network: LocalNetwork, folder: Path, logs: Path) -> None:
+        self.admin = Chain(network.connection, network.admin)
+        self._ipfs, self._folder, self._logs = [kubo.url for kubo in network.kubos], folder, logs
+        self.client = Client(network.connection, key=Identity(), ipfs=self._ipfs[0])
+        self.kubo = self.client.kubo
         self.nodes: list[NodeProcess] = []
-        self._ipfs, self._folder, self._logs = ipfs, folder, logs or folder
-        self._restarts: Counter[int] = Counter()
-        self.admin.admit([_admission(self.publisher.identity, Role.PUBLISHER, "publisher")])
+        self._supervisor = Supervisor(give_up_to=logs)
+        for name, service in network.services.items():
+            self._supervisor.watch(name, service)
+        admit(self.admin, [Card.of(self.client.identity, "publisher")], Role.PUBLISHER, ADMISSION_FUNDS)
 
     def add_nodes(self, plans: Sequence[NodePlan]) -> list[NodeProcess]:
         """Admits and starts them."""
-        nodes, threads = [], max(1, (os.cpu_count() or 1) // len(plans))
-        for index, plan in enumerate(plans):
-            name = node_name(len(self.nodes) + index + 1, len(plans))
-            site = Site(folder=self._folder / name, ipfs=self._ipfs[index * len(self._ipfs) // len(plans)], **plan.site)
-            log_file = self._logs / f"{name}.log"
-            nodes.append(NodeProcess(name, plan.identity, site, self.admin.connection, log_file, plan.parts, threads))
-        self.admin.admit([_admission(node.identity, Role.NODE, node.name) for node in nodes])
+        named = {node_name(number, len(plans)): plan for number, plan in enumerate(plans, len(self.nodes) + 1)}
+        admit(self.admin, [Card.of(plan.identity, name) for name, plan in named.items()], Role.NODE, ADMISSION_FUNDS)
+        connection, log_of = self.admin.connection, lambda name: self._logs / f"{name}.log"
+        nodes = start_nodes(self._supervisor, named, connection, self._ipfs, self._folder, log_of, len(plans))
         self.nodes += nodes
-        for node in nodes:
-            node.start()
         return nodes
 
-    def revive(self, services: Sequence[Service] = ()) -> None:
-        """Starts again whatever has died, unless it keeps dying."""
-        processes: list[Service | NodeProcess] = [*services, *self.nodes]
-        for process in (each for each in processes if not each.running):
-            name = process.name if isinstance(process, NodeProcess) else type(process).__name__
-            self._restarts[id(process)] += 1
-            if self._restarts[id(process)] > _MOST_RESTARTS:
-                raise UnavailableError(f"{name} has died {_MOST_RESTARTS + 1} times; see the logs in {self._logs}")
-            log.warning("%s has died, and is being started again", name)
-            process.start()
-
-    def wait_until(self, is_met: Callable[[], object], services: Sequence[Service] = ()) -> None:
+    def wait_until(self, is_met: Callable[[], object]) -> None:
         """Follows the chain, and meanwhile keeps every process alive."""
-        self.publisher.reader.follow_until(is_met, each_time=lambda: self.revive(services))
+        self.client.reader.follow_until(is_met, self._supervisor.revive)
 
     def stop(self) -> None:
         for node in self.nodes:
             node.kill()
-        for node in self.nodes:
-            node.stop()
+        self._supervisor.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +57,3 @@ class Members:
 
 def node_name(number: int, nodes: int) -> str:
     return f"node-{number:0{max(2, len(str(nodes)))}}"
-
-
-def _admission(identity: Identity, role: Role, name: str) -> Admission:
-    return Admission(identity.address, role, identity.encryption_key, name)

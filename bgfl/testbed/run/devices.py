@@ -21,8 +21,8 @@ from bgfl.split.config import MOST_DEVICES, DeviceConfig, EdgeConfig
 from bgfl.split.device import Device
 from bgfl.split.wire import nothing
 from bgfl.testbed.forking import Fork
+from bgfl.testbed.nodes import NodePlan
 from bgfl.testbed.partition import partition
-from bgfl.testbed.run.consortium import NodePlan
 
 _SLICE_SECONDS = 0.005
 

@@ -13,24 +13,22 @@ from bgfl.chain.state import Outcome, State, Task
 from bgfl.client.client import Client
 from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
-from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.keys.identity import Identity
 from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
-from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import NODES_PER_GROUP
 from bgfl.protocol.task import code_digest
 from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.publisher.exporting import export_version
-from bgfl.publisher.publishing import publish
-from bgfl.publisher.seating import is_ready_to_group, select_and_group
+from bgfl.publisher.seating import is_ready_to_group
 from bgfl.services.network import LocalNetwork
 from bgfl.testbed.dividing import Division
 from bgfl.testbed.faults.attacks import ATTACKS, pick_attackers
 from bgfl.testbed.layout import lay_out
+from bgfl.testbed.nodes import NodePlan
 from bgfl.testbed.run.baselines import measure_baselines
-from bgfl.testbed.run.consortium import Members, NodePlan, node_name
+from bgfl.testbed.run.consortium import Members, node_name
 from bgfl.testbed.run.devices import Devices, Fleet
 from bgfl.testbed.run.summary import Bytes, Gas, Point, RunSummary, Seconds, node_results, updates_judged
 from bgfl.testbed.traffic import total_traffic
@@ -63,13 +61,15 @@ class Scenario:
 
 def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunSummary:
     """A task that fails is reported in the summary, not raised."""
-    folder, admin = RunFolder(out.absolute()), Identity()
+    folder = RunFolder(out.absolute())
     with folder.claimed():
         current = _Run(scenario, folder, observer)
-        with LocalNetwork(folder.path, admin, scenario.sites) as network:
-            ipfs = [kubo.url for kubo in network.kubos]
-            with Members(network.connection, ipfs, admin, folder.nodes, folder.logs) as members, current.devices:
-                summary = current.carry_out(network, members)
+        with (
+            LocalNetwork(folder.path, Identity(), scenario.sites) as network,
+            Members(network, folder.nodes, folder.logs) as members,
+            current.devices,
+        ):
+            summary = current.carry_out(members)
     return current.with_baselines(summary) if scenario.baselines and summary.model_cid else summary
 
 
@@ -90,22 +90,22 @@ class _Run:
         for note in (*division.notes, *self._draft.start.notes):
             self._note(note)
 
-    def carry_out(self, network: LocalNetwork, members: Members) -> RunSummary:
-        chain = members.publisher
+    def carry_out(self, members: Members) -> RunSummary:
+        client = members.client
         self._names = [node.name for node in members.add_nodes(self._plans)]
-        first_block = chain.reader.head() + 1
-        number, key = publish(chain, members.kubo, self._draft)
-        self._folder.save_key(key)
-        task = chain.reader.refresh().task(number)
+        first_block = client.reader.head() + 1
+        number = client.open(self._draft)
+        task = client.reader.refresh().task(number)
+        self._folder.save_key(client.store(task).key)
         self._note(f"Published task {number} to {len(members.nodes)} nodes.")
-        members.wait_until(lambda: is_ready_to_group(chain.reader.state, task), network.services)
-        select_and_group(chain, task, self._draft.settings, key)
+        members.wait_until(lambda: is_ready_to_group(client.reader.state, task))
+        client.group(number)
         self._training_began = time.monotonic()
-        members.wait_until(lambda: self._follow(task, members), network.services)
+        members.wait_until(lambda: self._follow(task, members))
         self._training_ended = time.monotonic()
         members.stop()
-        test = self._save_model(task, members, key) if task.state == State.FINISHED else {}
-        gas = chain.gas_used(first_block, chain.reader.block)
+        test = self._save_model(task, client) if task.state == State.FINISHED else {}
+        gas = client.signer.gas_used(first_block, client.reader.block)
         self._write_report(task, members, test, gas)
         return self._summary(task, members, test, gas)
 
@@ -156,12 +156,12 @@ class _Run:
             self._observer.progress(task)
         return task.is_over
 
-    def _save_model(self, task: Task, members: Members, key: TaskKey) -> dict[str, float]:
+    def _save_model(self, task: Task, client: Client) -> dict[str, float]:
         assert task.best is not None
-        store = TaskStore(members.kubo, key, fetch_specification(members.kubo, task.specification))
+        store = client.store(task)
         metrics = self._draft.start.learner.metrics(store.model(*task.best.model), self._test)
         test = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        export_version(task, members.publisher.connection.scope(task.number), store, task.best, self._folder.path, test)
+        export_version(task, client.connection.scope(task.number), store, task.best, self._folder.path, test)
         self._folder.mark_finished()
         return test
 
@@ -169,13 +169,14 @@ class _Run:
         return {members.nodes[index].address: kind for index, kind in sorted(self._attacks.items())}
 
     def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> None:
-        client = Client(members.publisher.connection, key=members.publisher.identity, ipfs=members.kubo.url)
+        # A client of its own, since the report has to see every event from the first.
+        client = Client(members.client.connection, key=members.client.identity, ipfs=members.kubo.url)
         sent = Bytes.of(total_traffic(node.traffic for node in members.nodes)).model_dump(exclude={"channels"})
         facts = RunFacts(task=task.number, gas=gas, wire_bytes=sent, test=test, attackers=self._attackers(members))
         write_report(self._folder.path / REPORT, client, facts)
 
     def _summary(self, task: Task, members: Members, test: dict[str, float], gas: int) -> RunSummary:
-        consortium, best = members.publisher.reader.state, task.best if task.state == State.FINISHED else None
+        consortium, best = members.client.reader.state, task.best if task.state == State.FINISHED else None
         attacks = self._attackers(members)
         nodes, updates = node_results(consortium, task, attacks), updates_judged(task, self._draft.settings.step.count)
         rounds = task.counted / max(1, len(task.groups))

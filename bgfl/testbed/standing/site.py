@@ -1,15 +1,14 @@
 """One of the testbed's sites: a Kubo, and nodes that each have their own key and rows."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
-from bgfl.node.site import Dataset, Site
+from bgfl.node.site import Dataset
 from bgfl.protocol.trust import CodeTrust
 from bgfl.services.site_kubo import SiteKubo
 from bgfl.services.supervising import Supervisor
 from bgfl.testbed.layout import lay_out
-from bgfl.testbed.nodes import NodeProcess
+from bgfl.testbed.nodes import NodePlan, start_nodes
 from bgfl.testbed.standing.datasets import held_by, stock_site_with_demo
 from bgfl.testbed.standing.founding import Founding
 from bgfl.testbed.standing.keys import Secrets
@@ -37,17 +36,15 @@ def start_site(
     )
     supervisor.start(f"{name}'s IPFS", kubo)
     connection = founding.connection.model_copy(update={"swarm": {}})  # the Kubo does its own dialling
-    threads = max(1, (os.cpu_count() or 1) // len(plan))
+    plans = {}
     for node, index in nodes.items():
-        site = Site(
-            folder=folder / node,
-            ipfs=kubo.url,
-            host=plan.listen,
-            port=plan.port(name, node),
-            endpoint=plan.url(name, node),
-            datasets={each: Dataset(path=path, publishers=publishers) for each, path in held_by(folder, node).items()},
-            trust=CodeTrust(publishers=publishers),  # whoever runs the testbed is also its publisher
+        site = {
+            "host": plan.listen,
+            "port": plan.port(name, node),
+            "endpoint": plan.url(name, node),
+            "datasets": {each: Dataset(path=at, publishers=publishers) for each, at in held_by(folder, node).items()},
+            "trust": CodeTrust(publishers=publishers),  # whoever runs the testbed is also its publisher
             **spots[index]._asdict(),
-        )
-        identity = secrets.identity(name, node)
-        supervisor.start(node, NodeProcess(node, identity, site, connection, log_of(node), threads=threads))
+        }
+        plans[node] = NodePlan(site, identity=secrets.identity(name, node))
+    start_nodes(supervisor, plans, connection, [kubo.url], folder, log_of, len(plan))
