@@ -32,7 +32,7 @@ services:
     <<: *container
     build:
       context: .
-      args: [BASE_IMAGE]
+      args: [BASE_IMAGE, UV_TORCH_BACKEND]
     entrypoint: [bgfl, testbed, prepare, /parts]
     network_mode: none
     volumes:
