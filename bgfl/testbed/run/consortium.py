@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
 
 from bgfl.chain.client import ADMISSION_FUNDS, Chain
 from bgfl.chain.membership import admit
@@ -16,43 +15,37 @@ from bgfl.testbed.nodes import NodePlan as NodePlan
 from bgfl.testbed.nodes import NodeProcess, start_nodes
 
 
-class Members:
+class Members(Supervisor):
     """Nodes are dealt out in order to the network's sites. The publisher is at the first, and `client` is its own."""
 
     def __init__(self, network: LocalNetwork, folder: Path, logs: Path) -> None:
+        super().__init__(give_up_to=logs)
         self.admin = Chain(network.connection, network.admin)
-        self._ipfs, self._folder, self._logs = [kubo.url for kubo in network.kubos], folder, logs
+        self._ipfs, self._folder = [kubo.url for kubo in network.kubos], folder
+        self._log_of = lambda name: logs / f"{name}.log"
         self.client = Client(network.connection, key=Identity(), ipfs=self._ipfs[0])
         self.kubo = self.client.kubo
         self.nodes: list[NodeProcess] = []
-        self._supervisor = Supervisor(give_up_to=logs)
         for name, service in network.services.items():
-            self._supervisor.watch(name, service)
+            self.watch(name, service)
         admit(self.admin, [Card.of(self.client.identity, "publisher")], Role.PUBLISHER, ADMISSION_FUNDS)
 
     def add_nodes(self, plans: Sequence[NodePlan]) -> list[NodeProcess]:
         """Admits and starts them."""
         named = {node_name(number, len(plans)): plan for number, plan in enumerate(plans, len(self.nodes) + 1)}
         admit(self.admin, [Card.of(plan.identity, name) for name, plan in named.items()], Role.NODE, ADMISSION_FUNDS)
-        connection, log_of = self.admin.connection, lambda name: self._logs / f"{name}.log"
-        nodes = start_nodes(self._supervisor, named, connection, self._ipfs, self._folder, log_of, len(plans))
+        nodes = start_nodes(self, named, self.admin.connection, self._ipfs, self._folder, self._log_of, len(plans))
         self.nodes += nodes
         return nodes
 
     def wait_until(self, is_met: Callable[[], object]) -> None:
         """Follows the chain, and meanwhile keeps every process alive."""
-        self.client.reader.follow_until(is_met, self._supervisor.revive)
+        self.client.reader.follow_until(is_met, self.revive)
 
     def stop(self) -> None:
         for node in self.nodes:
             node.kill()
-        self._supervisor.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
+        super().stop()
 
 
 def node_name(number: int, nodes: int) -> str:

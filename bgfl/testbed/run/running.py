@@ -64,11 +64,8 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
     folder = RunFolder(out.absolute())
     with folder.claimed():
         current = _Run(scenario, folder, observer)
-        with (
-            LocalNetwork(folder.path, Identity(), scenario.sites) as network,
-            Members(network, folder.nodes, folder.logs) as members,
-            current.devices,
-        ):
+        network = LocalNetwork(folder.path, Identity(), scenario.sites)
+        with network, Members(network, folder.nodes, folder.logs) as members, current.devices:
             summary = current.carry_out(members)
     return current.with_baselines(summary) if scenario.baselines and summary.model_cid else summary
 
@@ -84,7 +81,6 @@ class _Run:
         self._test: Rows = encode(division.test, self._draft.schema)
         self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
         self._plans = self._plan_nodes()
-        self._names: list[str] = []
         self._history: list[Point] = []
         self._training_began = self._training_ended = 0.0
         for note in (*division.notes, *self._draft.start.notes):
@@ -92,7 +88,7 @@ class _Run:
 
     def carry_out(self, members: Members) -> RunSummary:
         client = members.client
-        self._names = [node.name for node in members.add_nodes(self._plans)]
+        members.add_nodes(self._plans)
         first_block = client.reader.head() + 1
         number = client.open(self._draft)
         task = client.reader.refresh().task(number)
@@ -110,8 +106,8 @@ class _Run:
         return self._summary(task, members, test, gas)
 
     def with_baselines(self, summary: RunSummary) -> RunSummary:
-        shares = zip(self._names, self._scenario.division.shares, strict=True)
-        rows = {name: encode(share, self._draft.schema) for name, share in shares}
+        shares = self._scenario.division.shares
+        rows = {node_name(at, len(shares)): encode(share, self._draft.schema) for at, share in enumerate(shares, 1)}
         baselines = measure_baselines(self._draft, rows, self._test, summary.test, self._note)
         return summary.model_copy(update={"baselines": baselines})
 
