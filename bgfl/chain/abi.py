@@ -7,11 +7,16 @@ from functools import cache
 from importlib import resources
 from typing import Any, Literal
 
+import eth_abi.abi
+from eth_abi.exceptions import DecodingError
+from eth_abi.registry import registry
 from eth_hash.auto import keccak
+from eth_utils.abi import collapse_if_tuple
 
-from bgfl.chain.decoding import Parameter, decoder
-from bgfl.protocol.errors import BgflError
+from bgfl.protocol.errors import BgflError, ProtocolError
+from bgfl.protocol.signatures import checksummed
 
+Parameter = dict[str, Any]
 ContractName = Literal["Consortium", "TaskRelease", "GlobalAggregation"]
 CONTRACTS: tuple[ContractName, ...] = ("Consortium", "TaskRelease", "GlobalAggregation")
 
@@ -45,13 +50,18 @@ class Signature:
     name: str
     hash: bytes
     input_types: Sequence[str]
-    decode: Callable[[bytes], dict[str, Any]]
-    """Reads a function's results, or the fields of an event that are not indexed."""
+    result_types: Sequence[str]
+    name_results: Callable[[Any], Any]
 
     def encode(self, *arguments: Any) -> bytes:
-        import eth_abi.abi  # slow to import, and most commands only read
-
         return self.hash[:4] + eth_abi.abi.encode(self.input_types, arguments)
+
+    def decode(self, data: bytes) -> dict[str, Any]:
+        """A function's results, or the fields of an event that are not indexed."""
+        try:
+            return dict(self.name_results(eth_abi.abi.decode(self.result_types, data)))
+        except DecodingError, OverflowError:
+            raise ProtocolError(f"the chain's data for {self.name} is not what BGFL's contracts give") from None
 
 
 @cache
@@ -75,16 +85,15 @@ def topic(event: str) -> str:
     return next(f"0x{digest.hex()}" for digest, each in _by_hash("event", 32).items() if each.name == event)
 
 
-def error_name(data: object) -> str | None:
-    error = _by_hash("error", 4).get(bytes.fromhex(data[2:10])) if isinstance(data, str) and data[:2] == "0x" else None
+def error_name(data: str | None) -> str | None:
+    error = _by_hash("error", 4).get(bytes.fromhex(data[2:10])) if data else None
     return error.name if error else None
 
 
 def load_all() -> None:
     """Does now what the first call and the first event would otherwise do."""
-    from eth_abi.registry import registry
-
-    _by_hash("event", 32)
+    for signature in _by_hash("event", 32).values():
+        registry.get_tuple_decoder(*signature.result_types, strict=True)
     for signature in _by_hash("function", 4).values():
         registry.get_tuple_encoder(*signature.input_types)
 
@@ -101,18 +110,27 @@ def _by_hash(kind: str, size: int) -> dict[bytes, Signature]:
 
 @cache
 def _signatures(contract: ContractName, kind: str) -> list[Signature]:
-    signatures = []
-    for entry in artifact(contract)["abi"]:
-        if entry["type"] == kind:
-            types = [_type_of(parameter) for parameter in entry["inputs"]]
-            results = entry.get("outputs", [each for each in entry["inputs"] if not each.get("indexed")])
-            digest = keccak(f"{entry['name']}({','.join(types)})".encode())
-            signatures.append(Signature(entry["name"], digest, types, decoder(results)))
-    return signatures
+    return [signature_of(entry) for entry in artifact(contract)["abi"] if entry["type"] == kind]
 
 
-def _type_of(parameter: Parameter) -> str:
-    kind: str = parameter["type"]
-    if not kind.startswith("tuple"):
-        return kind
-    return f"({','.join(map(_type_of, parameter['components']))}){kind.removeprefix('tuple')}"
+def signature_of(entry: Mapping[str, Any]) -> Signature:
+    types = [collapse_if_tuple(parameter) for parameter in entry["inputs"]]
+    results = entry.get("outputs", [each for each in entry["inputs"] if not each.get("indexed")])
+    # Text is read as bytes, or a member could stop every reader with some that is not UTF-8.
+    result_types = [collapse_if_tuple(each).replace("string", "bytes") for each in results]
+    digest = keccak(f"{entry['name']}({','.join(types)})".encode())
+    return Signature(entry["name"], digest, types, result_types, _converter({"type": "tuple", "components": results}))
+
+
+def _converter(parameter: Parameter) -> Callable[[Any], Any]:
+    """Makes dictionaries of eth-abi's structs, lists of its arrays, and checksummed text of its addresses."""
+    kind = parameter["type"]
+    if kind.endswith("]"):
+        item = _converter(parameter | {"type": kind.rpartition("[")[0]})
+        return lambda values: [*map(item, values)]
+    if kind == "tuple":
+        fields = [(each["name"], _converter(each)) for each in parameter["components"]]
+        return lambda values: {name: convert(value) for (name, convert), value in zip(fields, values, strict=True)}
+    if kind == "string":
+        return lambda value: value.decode(errors="replace")
+    return checksummed if kind == "address" else lambda value: value

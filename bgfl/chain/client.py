@@ -1,10 +1,11 @@
 """Typed calls to the three contracts."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
-from bgfl.chain import abi
+from bgfl.chain import abi, clock
 from bgfl.chain.abi import ContractName, RevertError
 from bgfl.chain.connection import Connection
 from bgfl.chain.reader import Reader
@@ -24,6 +25,7 @@ ADMISSION_FUNDS = 100 * 10**18
 _ADMISSIONS_PER_TRANSACTION = 50
 _BLOCKS_PER_BATCH = 500
 _FOLLOWER_SECONDS = 0.05
+_TRANSFER_GAS, _TICK_SECONDS = 21_000, 5
 
 
 class Admission(NamedTuple):
@@ -53,7 +55,7 @@ class Chain:
         self.rpc = Rpc(connection.rpc, connection.certificate)
         self.reader = Reader(connection, self.rpc)
         self._identity = identity
-        self._last_sent_in = 0
+        self._last_sent_in, self._next_tick = 0, 0.0
         self._sender = Sender(self.rpc, connection.chain_id, identity) if identity else None
         addresses = connection.consortium, connection.release, connection.aggregation
         self._addresses = dict(zip(abi.CONTRACTS, addresses, strict=True))
@@ -122,7 +124,7 @@ class Chain:
         self._transact("TaskRelease", "enrol", task, account, group, sealed_key)
 
     def abandon(self, task: int) -> None:
-        self._transact("TaskRelease", "abandon", task)
+        self._enforce("TaskRelease", "abandon", task)
 
     def cancel(self, task: int) -> None:
         self._transact("TaskRelease", "cancel", task)
@@ -147,13 +149,25 @@ class Chain:
         self._transact("GlobalAggregation", "move", task, seat, group)
 
     def expire_turn(self, task: int, turn: Turn) -> None:
-        self._transact("GlobalAggregation", "expireTurn", task, turn.group, turn.number)
+        self._enforce("GlobalAggregation", "expireTurn", task, turn.group, turn.number)
 
     def expire_vote(self, task: int, submission: int, leading: Ballot) -> None:
-        self._transact("GlobalAggregation", "expireVote", task, submission, _ballot(leading))
+        self._enforce("GlobalAggregation", "expireVote", task, submission, _ballot(leading))
 
     def expire_task(self, task: int) -> None:
-        self._transact("GlobalAggregation", "expireTask", task)
+        self._enforce("GlobalAggregation", "expireTask", task)
+
+    def _enforce(self, contract: ContractName, name: str, *arguments: Any) -> None:
+        """A call that a deadline allows. Where the chain's clock stands still, an empty transaction first moves it."""
+        try:
+            self._transact(contract, name, *arguments)
+        except RevertError:
+            if time.monotonic() < self._next_tick or not clock.stands_still(self.rpc):
+                raise
+            assert self._sender is not None
+            self._next_tick = time.monotonic() + _TICK_SECONDS
+            self._sender.send(self.identity.address, b"", _TRANSFER_GAS)
+            self._transact(contract, name, *arguments)
 
     def _transact(self, contract: ContractName, name: str, *arguments: Any, gas: int = 0, value: int = 0) -> Receipt:
         """Without a gas limit, the estimate also finds a refusal before any gas is spent on it."""

@@ -1,11 +1,12 @@
 """The connection file: all that a participant needs to find one consortium."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from bgfl.local.files import write_atomically
+from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.messages import Scope
@@ -23,7 +24,7 @@ class Invitation(Record):
 
 
 class Connection(Record):
-    """Holds no secret, so it can be handed to every member."""
+    """It can be handed to every member, unless a password in one of its URLs is not for them."""
 
     format: Literal[1] = 1
     rpc: str = Field(pattern="^https?://")
@@ -45,6 +46,10 @@ class Connection(Record):
     def ipfs_peers(self) -> tuple[str, ...]:
         return tuple(each.peer for each in self.swarm.values() if each.peer)
 
+    @property
+    def holds_password(self) -> bool:
+        return any(re.match("https?://[^/]*@", url) for url in (self.rpc, self.ipfs))
+
     @classmethod
     def load(cls, path: Path) -> Connection:
         try:
@@ -56,7 +61,8 @@ class Connection(Record):
         return connection.model_copy(update={"key": connection.key and path.absolute().parent / connection.key})
 
     def save(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
+        text = self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
+        write_atomically(path, text, PRIVATE if self.holds_password else 0o644)
 
     def scope(self, task: int) -> Scope:
         return Scope(chain=self.chain_id, contract=self.aggregation, task=task)

@@ -1,13 +1,12 @@
 """Deploys the three contracts."""
 
 import eth_abi.abi
-import rlp
-from eth_hash.auto import keccak
 
 from bgfl.chain.abi import CONTRACTS, artifact
 from bgfl.chain.connection import Connection
 from bgfl.chain.rpc import Rpc
 from bgfl.chain.sender import Sender
+from bgfl.chain.transactions import created_address
 from bgfl.keys.identity import Identity
 from bgfl.protocol.errors import BgflError
 from bgfl.protocol.signatures import checksummed
@@ -22,12 +21,11 @@ def deploy(url: str, admin: Identity, certificate: str | None = None, *, foundin
     `founding` says that they are the key's first transactions on this chain. Only those still missing are then sent.
     """
     rpc = Rpc(url, certificate)
-    chain_id = int(rpc.call("eth_chainId"), 16)
-    first_block = 0 if founding else int(rpc.call("eth_blockNumber"), 16)
-    sent = int(rpc.call("eth_getTransactionCount", admin.address, "pending"), 16)
+    chain_id = rpc.number("eth_chainId")
+    first_block = 0 if founding else rpc.number("eth_blockNumber")
+    sent = rpc.number("eth_getTransactionCount", admin.address, "latest")
     nonce = 0 if founding else sent
-    creator = bytes.fromhex(admin.address[2:])
-    addresses = [checksummed(keccak(rlp.encode([creator, nonce + at]))[-20:]) for at in range(len(CONTRACTS))]
+    addresses = [created_address(admin.address, nonce + at) for at in range(len(CONTRACTS))]
     sender = Sender(rpc, chain_id, admin)
     for contract, address in list(zip(CONTRACTS, addresses, strict=True))[sent - nonce :]:
         others = eth_abi.abi.encode(["address", "address"], [other for other in addresses if other != address])

@@ -19,7 +19,7 @@ def admit(admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = 
     _check_names(consortium, cards)
     held = {address: member.roles for address, member in consortium.members.items()}
     due = {card.address: card for card in cards if funds or held.get(card.address) != roles}.values()
-    if funds is None and any(card.address not in held for card in due) and int(admin.rpc.call("eth_gasPrice"), 16):
+    if funds is None and any(card.address not in held for card in due) and admin.rpc.number("eth_gasPrice"):
         raise InputError("this chain charges for gas; say with --funds how many of its coins each member gets, or 0")
     admin.admit(
         [Admission(card.address, roles, bytes.fromhex(card.encryption_key), card.name) for card in due], funds or 0

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 from bgfl.chain.abi import decode_log, topic
 from bgfl.chain.condition import SelectiveCondition
 from bgfl.chain.connection import Connection
 from bgfl.chain.events import Event, apply_event
+from bgfl.chain.logs import Log, LogSource, News, block_of
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.state import Consortium
 from bgfl.protocol.errors import InputError, UnavailableError
 
-_BLOCKS_PER_REQUEST = 1000  # proof-of-authority networks cap the range
 _QUICKEST_POLL_SECONDS, _WATCHER_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.05, 0.25
 _LONGEST_OUTAGE_SECONDS = 120
 _CAN_WAIT = ("Submitted", "Voted")
@@ -30,23 +29,23 @@ class Reader:
         self.block = connection.first_block - 1
         self._last_news = time.monotonic()
         self._connection, self._rpc = connection, rpc
-        self._contracts = [connection.consortium, connection.release, connection.aggregation]
-        self._chain_can_wait = True  # the bundled chain can, and any other is polled
+        self._logs = LogSource(rpc, [connection.consortium, connection.release, connection.aggregation])
         self._is_right_chain = False
 
     def refresh(self, wait: float = 0) -> Consortium:
         """Reads up to the chain's head. With `wait`, it first gives the chain up to that long to have news."""
-        if not self._is_right_chain:
-            self._check_chain()
         head = None
         while head is None or self.block < head:
-            logs, last, latest = self._fetch(self.block + 1, wait)
-            self._apply(logs, last)
-            head = latest if head is None else head
+            try:
+                news = self._fetch(self.block + 1, wait)
+            except RpcError as error:  # no read is wrong in itself, so the fault is the endpoint's and may pass
+                raise UnavailableError(str(error)) from None
+            self._apply(news.logs, news.last)
+            head = news.head if head is None else head
         return self.state
 
     def head(self) -> int:
-        return int(self._rpc.call("eth_blockNumber"), 16)
+        return self._rpc.number("eth_blockNumber")
 
     def follow_until(self, is_met: Callable[[], object], each_time: Callable[[], None] = lambda: None) -> None:
         """For one who watches and holds nobody up. It waits out a short outage of the chain."""
@@ -64,27 +63,20 @@ class Reader:
                     return
             time.sleep(_WATCHER_POLL_SECONDS)
 
-    def _fetch(self, first: int, wait: float) -> tuple[list[dict[str, Any]], int, int]:
-        """Some logs from block `first` on, the last block that they cover, and the head."""
-        last = first + _BLOCKS_PER_REQUEST - 1
-        query = {"fromBlock": hex(first), "toBlock": hex(last), "address": self._contracts}
-        if self._chain_can_wait:
-            try:
-                news = self._rpc.call("bgfl_waitForLogs", query, wait, [*map(topic, _CAN_WAIT)] if wait else [])
-                return news["logs"], min(last, news["head"]), news["head"]
-            except RpcError:
-                self._chain_can_wait = False
-        if (head := self.head()) < first:
+    def _fetch(self, first: int, wait: float) -> News:
+        if not self._is_right_chain:
+            self._check_chain()
+        if news := self._logs.awaited(first, wait, [*map(topic, _CAN_WAIT)] if wait else []):
+            return news
+        if (news := self._logs.polled(first)).head < first:
             # Short while events come quickly, and longer the longer the chain has been quiet.
-            time.sleep(
-                min(wait, _SLOWEST_POLL_SECONDS, _QUICKEST_POLL_SECONDS + (time.monotonic() - self._last_news) / 8)
-            )
-            return [], head, head
-        return self._rpc.call("eth_getLogs", query | {"toBlock": hex(min(last, head))}), min(last, head), head
+            quiet = time.monotonic() - self._last_news
+            time.sleep(min(wait, _SLOWEST_POLL_SECONDS, _QUICKEST_POLL_SECONDS + quiet / 8))
+        return news
 
-    def _apply(self, logs: list[dict[str, Any]], last: int) -> None:
+    def _apply(self, logs: list[Log], last: int) -> None:
         with self.changed:
-            fresh = [log for log in logs if int(log["blockNumber"], 16) > self.block]  # another thread may be ahead
+            fresh = [log for log in logs if block_of(log) > self.block]  # another thread may be ahead
             for event in map(_event, fresh):
                 for listener in self.before_event:
                     listener(event)
@@ -97,13 +89,13 @@ class Reader:
                 self.changed.notify_all()
 
     def _check_chain(self) -> None:
-        found, expected = int(self._rpc.call("eth_chainId"), 16), self._connection.chain_id
+        found, expected = self._rpc.number("eth_chainId"), self._connection.chain_id
         if found != expected:
             raise InputError(f"the connection file is for chain {expected}, but its endpoint serves chain {found}")
         self._is_right_chain = True
 
 
-def _event(log: dict[str, Any]) -> Event:
+def _event(log: Log) -> Event:
     name, fields = decode_log(log)
     task = int(log["topics"][1], 16) if len(log["topics"]) > 1 else None
-    return Event(name, task, fields, int(log["blockNumber"], 16), log["transactionHash"])
+    return Event(name, task, fields, block_of(log), log["transactionHash"])

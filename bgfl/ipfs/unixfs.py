@@ -3,7 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
-from bgfl.local.buffers import Data
+from bgfl.local.buffers import Data, slices
 from bgfl.protocol.cid import CID_PREFIX, cid_from_hash
 from bgfl.protocol.limits import MIB
 
@@ -28,8 +28,7 @@ def leaf(chunk: Data) -> list[Data]:
 
 def cid_of(data: Data) -> str:
     """Of a file that is not empty."""
-    chunks = (memoryview(data)[at : at + CHUNK] for at in range(0, len(data), CHUNK))
-    nodes = [_node(leaf(chunk), len(chunk)) for chunk in chunks]
+    nodes = [_node(leaf(chunk), len(chunk)) for chunk in slices(data, CHUNK)]
     while len(nodes) > 1:
         nodes = [_parent(nodes[at : at + MOST_LINKS]) for at in range(0, len(nodes), MOST_LINKS)]
     return cid_from_hash(nodes[0].hash)

@@ -35,6 +35,10 @@ def gather(parts: Iterable[bytes], most: int) -> memoryview:
     return buffer[:size]
 
 
+def slices(data: Data, size: int) -> list[memoryview]:
+    return [memoryview(data)[at : at + size] for at in range(0, len(data), size)]
+
+
 def _take_spare(room: int) -> memoryview | None:
     with suppress(IndexError):
         while len(block := _spare.pop()) != room:

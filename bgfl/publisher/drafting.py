@@ -22,6 +22,8 @@ _SIGNIFICANT_DECIMALS = 6
 _LEAST_VOTE_SECONDS, _UPDATES_IN_A_STEP, _SLOWER_MACHINE = 15, 12, 20
 _JUDGING_SECONDS = 60
 """What a leader gets for each step beyond the members' deadline."""
+_BLOCKS_IN_A_DEADLINE = 4
+"""To see an event, to send an answer, and to send it again if it sticks."""
 
 
 @dataclass(frozen=True)
@@ -32,26 +34,24 @@ class Draft:
     start: Start
     label: Label
 
-    @property
-    def requirements(self) -> Requirements:
+    def requirements(self, block_seconds: int) -> Requirements:
         selection = self.settings.selection
         return Requirements(
             compute=round(1000 * selection.compute),
             latency=round(1000 * selection.latency),
             reputation=round(ONE * selection.reputation),
             nodes=selection.min_nodes,
-            join_seconds=selection.window,
+            join_seconds=max(selection.window, _BLOCKS_IN_A_DEADLINE * block_seconds),
         )
 
-    @property
-    def rules(self) -> Rules:
-        step, stop = self.settings.step, self.settings.stop
+    def rules(self, block_seconds: int) -> Rules:
+        step, stop, delay = self.settings.step, self.settings.stop, _BLOCKS_IN_A_DEADLINE * block_seconds
         return Rules(
             rounds=stop.rounds,
             patience=stop.patience,
             time_limit=stop.time_limit,
-            turn_seconds=step.count * (step.deadline + _JUDGING_SECONDS),
-            vote_seconds=self.settings.vote.deadline or self._vote_seconds(),
+            turn_seconds=step.count * (step.deadline + _JUDGING_SECONDS) + delay,
+            vote_seconds=max(self.settings.vote.deadline or self._vote_seconds() + delay, delay),
             target=MAX_SCORE if stop.target is None else self.label.to_chain(stop.target),
             credit_rule=self.settings.credit_rule,
         )

@@ -1,6 +1,7 @@
 """Putting a task's files on IPFS and the task on the chain."""
 
 from bgfl.chain.client import Chain
+from bgfl.chain.clock import block_seconds
 from bgfl.chain.state import Model, Role
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import seal_key
@@ -26,14 +27,14 @@ def publish(chain: Chain, kubo: KuboClient, draft: Draft) -> tuple[int, TaskKey]
         keys=keys,
         screening_rule=rule.RULE,
     )
-    initial = codecs.encode_exactly(start.weights)
+    initial, pace = codecs.encode_exactly(start.weights), block_seconds(chain.rpc)
     number = chain.publish(
         kubo.add(seal(Payload.of(Codec.JSON, specification.to_bytes()), None)),
         kubo.add(seal(codecs.encode_exactly(draft.validation.to_tensors()), key)),
         Model(kubo.add(seal(initial, key)), initial.digest),
         draft.label,
-        draft.requirements,
-        draft.rules,
+        draft.requirements(pace),
+        draft.rules(pace),
     )
     return number, key
 

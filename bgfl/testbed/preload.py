@@ -13,6 +13,7 @@ from bgfl.protocol.base import Record
 from bgfl.testbed.rehearsal import rehearse
 
 _MODULES = (
+    "bgfl.chain.transactions",
     "bgfl.testbed.faults.attacks",
     "bgfl.testbed.run.devices",
     "bgfl.testbed.nodes",
@@ -23,6 +24,7 @@ _MODULES = (
     "pyarrow.dataset",
     "pyarrow.pandas_compat",
     "pyarrow.parquet",
+    "web3",
 )
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 

@@ -1,19 +1,22 @@
-"""The decoder, against eth-abi's encoder, for every event and result that the contracts have."""
+"""The names and types that decoding gives, for every event and result that the contracts have."""
 
 import re
 
 import eth_abi
-from eth_utils import to_checksum_address
+from eth_utils import collapse_if_tuple, to_checksum_address
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bgfl.chain import abi
-from bgfl.chain.decoding import decoder
 
 ENTRIES = [entry for name in abi.CONTRACTS for entry in abi.artifact(name)["abi"]]
 LISTS = [
     fields for entry in ENTRIES if (fields := entry["inputs"] if entry["type"] == "event" else entry.get("outputs"))
 ]
+
+
+def decoder(fields):
+    return abi.signature_of({"name": "Any", "inputs": [], "outputs": fields}).decode
 
 
 def values(kind, components):
@@ -47,7 +50,7 @@ def positional(value, components):
 def test_what_eth_abi_encodes_is_read_back(data):
     for fields in LISTS:
         expected = data.draw(values("tuple", fields))
-        encoded = eth_abi.encode([abi._type_of(field) for field in fields], positional(expected, fields))
+        encoded = eth_abi.encode([collapse_if_tuple(field) for field in fields], positional(expected, fields))
         assert decoder(fields)(encoded) == expected
 
 

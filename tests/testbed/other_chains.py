@@ -10,10 +10,12 @@ from bgfl.services.sequencer.anvil import BLOCK_GAS_LIMIT, genesis_options
 
 
 @contextmanager
-def bare_anvil(folder, admin, block_time=1):
-    """Yields the URL of an Anvil on which the address `admin` has funds."""
-    options = genesis_options(folder, 31338, admin, int(time.time()))
-    command = [tools.find("anvil"), *options, "--host=127.0.0.1", f"--block-time={block_time}"]
+def bare_anvil(folder, admin, block_time=1, base_fee=0, began=None):
+    """Yields the URL of an Anvil on which the address `admin` has funds. With no block time it mines at once."""
+    options = genesis_options(folder, 31338, admin, began or int(time.time()))
+    options[options.index("--base-fee=0")] = f"--base-fee={base_fee}"
+    pace = [f"--block-time={block_time}"] if block_time else []
+    command = [tools.find("anvil"), *options, *pace, "--host=127.0.0.1"]
     with _serving("Anvil", command, folder) as url:
         yield url
 

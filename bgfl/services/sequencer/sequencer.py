@@ -15,8 +15,8 @@ from typing import TypeVar
 
 from eth_hash.auto import keccak
 
+from bgfl.chain.transactions import created_address
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
-from bgfl.services.sequencer import transactions
 from bgfl.services.sequencer.anvil import Anvil, AnvilLostError
 from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RefusalError
 from bgfl.services.sequencer.journal import DamagedJournalError, Journal, JournalWriteError, Record
@@ -44,7 +44,7 @@ class Sequencer:
         self._snapshots = Snapshots(folder / "snapshot")
         self._genesis = self._read_genesis(admin)
         self.chain_id: int = self._genesis["chain_id"]
-        self._consortium = transactions.first_contract(self._genesis["admin"])
+        self._consortium = created_address(self._genesis["admin"], 0)
         self.head = 0
         self._time: int = self._genesis["time"]
         self._was_full = False
