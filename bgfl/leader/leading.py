@@ -50,7 +50,7 @@ class Leader:
             except NotLeaderError:
                 return
             except Exception as error:
-                self.inbox.trouble.add(_STUCK)
+                self.inbox.note_reach(_STUCK, is_reached=False)
                 if not isinstance(error, UnavailableError):
                     # It would only fail again, so the members get the time to replace this node.
                     session.wait_for(lambda: self._open_turn() is not turn, 2 * session.context.settings.step.silence)
@@ -120,7 +120,7 @@ class Leader:
         context = self.session.context
         weights = context.model(turn.base)
         context.store.pin([context.task.versions[turn.base].model.cid])
-        self.inbox.trouble.discard(_STUCK)
+        self.inbox.note_reach(_STUCK, is_reached=True)
         if aggregation.change is not None:
             weights = apply_change(context.manifest, weights, aggregation.change)
         payload = codecs.encode_exactly(weights)

@@ -130,8 +130,7 @@ class Node:
             self._chain_back_at = time.monotonic() + _OUTAGE_GRACE_SECONDS
         for participation in self._participations.values():
             if participation.at_work:
-                trouble = participation.at_work[1].trouble
-                trouble.add("the chain") if fault else trouble.discard("the chain")
+                participation.at_work[1].note_reach("the chain", is_reached=fault is None)
 
     def _must_keep_up(self) -> bool:
         return any(participation.is_in_a_hurry for participation in self._participations.values())

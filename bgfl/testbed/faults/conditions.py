@@ -151,7 +151,7 @@ class LineLeader(Leader):
         line = self._line
         while self.session.is_active:
             left = line.seconds_offline(time.time())
-            self.inbox.trouble.add(_NO_NETWORK) if left > 0 else self.inbox.trouble.discard(_NO_NETWORK)
+            self.inbox.note_reach(_NO_NETWORK, is_reached=left <= 0)
             self.session.closed.wait(left if left > 0 else left + line.period * (1 - line.offline))
 
 
