@@ -5,18 +5,21 @@ CONTRACTS := $(BIN)/python scripts/contracts.py
 # uv links packages from one cache, so only the first clone unpacks PyTorch. It is fetched if it is not installed.
 UV := $(or $(shell command -v uv),build/uv/bin/uv)
 export UV_SYSTEM_CERTS ?= 1
+# Asked outside this folder, where .python-version cannot make pyenv refuse.
+PYTHON = $(shell cd / && python3 -c 'import sys; print(sys.executable)')
 
 .PHONY: install demo test test-long test-docker test-kubernetes check bench contracts format
 
 install: $(INSTALLED)
 
 build/uv/bin/uv:
-	python3 -m venv build/uv
+	$(PYTHON) -m venv build/uv
 	build/uv/bin/pip install --quiet --disable-pip-version-check uv
 
 # Where uv can neither find nor download the Python of .python-version, python3 serves, with a C compiler.
+# torch comes from PyPI; UV_TORCH_BACKEND=cpu takes PyTorch's smaller CPU build.
 $(INSTALLED): pyproject.toml .python-version | $(UV)
-	$(UV) venv --quiet --clear $(VENV) || $(UV) venv --quiet --clear --python python3 $(VENV)
+	$(UV) venv --quiet --clear --seed $(VENV) || $(UV) venv --quiet --clear --seed --python $(PYTHON) $(VENV)
 	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
 	@touch $@
 
@@ -45,7 +48,7 @@ check: $(INSTALLED)
 	$(CONTRACTS) lint
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks $(BENCH)
+	UV=$(UV) $(BIN)/python -m benchmarks $(BENCH)
 
 contracts: $(INSTALLED)
 	$(CONTRACTS) build
