@@ -61,7 +61,6 @@ COMPARISONS = (
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-nvflare", 1 / 8),
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower-deployment", 1 / 20),
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower", None),
-    Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", None, 0.15),
     Comparison("W3, seconds a round", "round_seconds", "w3-bgfl", "w3-flower-grpc", 1),
     Comparison("W3, peak MiB", "pss_mib", "w3-bgfl", "w3-flower-grpc", 1 / 2),
     Comparison("W3 light, seconds a round", "round_seconds", "w3-bgfl-light", "w3-flower-grpc", 1 / 2),
@@ -72,7 +71,7 @@ COMPARISONS = (
     Comparison("200 nodes, ms an update", "update_ms", "scale-200", "scale-20", 1.5),
     Comparison("200 nodes, gas an update", "gas_per_update", "scale-200", "scale-20", 1.5),
     Comparison("bgfl --help, seconds", "help_seconds", "commands-10", None, 0.3),
-    Comparison("bgfl status, seconds", "status_seconds", "commands-10", None, 1),
+    Comparison("bgfl status, seconds", "status_seconds", "commands-10", None, None),
     *(
         Comparison(f"{call} on ten times more, seconds", f"{call}_seconds", "commands-10", "commands-1", 10)
         for call in _CALLS

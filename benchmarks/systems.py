@@ -3,16 +3,19 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from importlib import metadata
 from pathlib import Path
 
 from benchmarks.sandbox import Outcome, run_isolated
 from benchmarks.workloads import Workload, write_data
 from bgfl.cli.output import note
+from bgfl.protocol.errors import UnavailableError
 from bgfl.services.tools import find
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -107,14 +110,23 @@ def run_bgfl(script: str, folder: Path) -> Outcome:
 
 
 def install_peers(environment: Path) -> None:
-    wanted = tomllib.loads((PEERS / "pyproject.toml").read_text())["project"]["dependencies"]
+    """The peers get the release of torch that BGFL has here."""
+    project = tomllib.loads((PEERS / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], f"torch=={metadata.version('torch').partition('+')[0]}"]
     mark = environment / ".installed"
-    if not mark.exists() or mark.read_text().split() != wanted:
-        note(f"Installing {', '.join(wanted)} into {environment}")
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        pip = [environment / "bin" / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, "--constraint", ROOT / "constraints.txt", *wanted], check=True)
-        mark.write_text("\n".join(wanted))
+    if mark.exists() and mark.read_text().split() == wanted:
+        return
+    if not (uv := shutil.which(os.environ.get("UV", "uv"))):
+        raise UnavailableError("installing the peers needs uv; run `make bench`, which fetches it")
+    note(f"Installing {', '.join(wanted)} into {environment}")
+    for step in (
+        ["venv", "--clear", "--no-project", "--python", project["requires-python"], environment],
+        # Without bytecode, the peers' first run would be timed while it compiles.
+        ["pip", "install", "--compile-bytecode", "--python", environment, *wanted],
+    ):
+        if subprocess.run([uv, "--quiet", *step]).returncode:
+            raise UnavailableError("uv could not install the peers, and has said why above")
+    mark.write_text("\n".join(wanted))
 
 
 def _common(trial: Trial, outcome: Outcome, round_ends: list[float]) -> Figures:
