@@ -19,7 +19,8 @@ build/uv/bin/uv:
 # Where uv can neither find nor download the Python of .python-version, python3 serves, with a C compiler.
 # torch comes from PyPI; UV_TORCH_BACKEND=cpu takes PyTorch's smaller CPU build.
 $(INSTALLED): pyproject.toml .python-version | $(UV)
-	$(UV) venv --quiet --clear --seed $(VENV) || $(UV) venv --quiet --clear --seed --python $(PYTHON) $(VENV)
+	$(UV) venv --quiet --clear --seed $(VENV) \
+		|| { echo "Using $(PYTHON) instead."; $(UV) venv --quiet --clear --seed --python $(PYTHON) $(VENV); }
 	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
 	@touch $@
 
