@@ -24,7 +24,11 @@ _ATTEMPTS = 7
 _RESOURCE_UNAVAILABLE = -32002  # EIP-1474
 _BUSY_CODES = (-32603, -32005, HTTPStatus.TOO_MANY_REQUESTS)  # an internal error, and a limit
 _BUSY_STATUSES = (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS)  # firewalls limit rates with either
-_BUSY_WORDS = re.compile(r"rate.?limit|too many requests|timeout|timed out|try again", re.IGNORECASE)
+_BUSY_WORDS = re.compile(
+    "rate.?limit|too many requests|timeout|timed out|try again"
+    "|header not found|BlockOutOfRange",  # geth's and Anvil's, when a block arrives during the request
+    re.IGNORECASE,
+)
 
 
 class RpcError(BgflError):

@@ -100,7 +100,9 @@ class Sender:
                     slot.fees = quote.outbidding(slot.fees) or slot.fees
                     raw, is_sent, priced_at = self._sign(slot, call, gas), False, time.monotonic()
                     continue
-            except UnavailableError as error:
+            except (RpcError, UnavailableError) as error:
+                if self._slot is None:  # it was refused for good
+                    raise
                 fault = str(error)
             time.sleep(pause)
             pause = min(_SLOWEST_POLL_SECONDS, 1.2 * pause)

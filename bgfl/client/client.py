@@ -56,7 +56,7 @@ class Client:
         self.reader = self.chain.reader
         self._key = key or os.environ.get("BGFL_KEY") or self.connection.key
         self._password = os.environ.get("BGFL_PASSWORD", "") if password is None else password
-        self.kubo = KuboClient(ipfs or os.environ.get("BGFL_IPFS") or self.connection.ipfs)
+        self.kubo = KuboClient(ipfs or os.environ.get("BGFL_IPFS") or self.connection.ipfs, self.connection.ipfs_peers)
         self._stores: LRUCache[int, TaskStore] = LRUCache(_STORES_KEPT)
 
     def tasks(self) -> list[views.TaskSummary]:

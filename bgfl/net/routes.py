@@ -1,6 +1,7 @@
 """How a URL is reached: with which credentials, through which proxy, and trusting which certificates."""
 
 import ipaddress
+import logging
 import os
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +17,11 @@ from requests.adapters import HTTPAdapter
 from bgfl.local.buffers import Data, gather, slices
 
 CONNECT_SECONDS = 3
-_IDLE_CONNECTIONS = 4
+_IDLE_CONNECTIONS = 2
 _PART_SIZE = 1 << 18
+
+# Connections beyond the idle ones are meant to be closed after use.
+logging.getLogger("urllib3.connectionpool").addFilter(lambda record: "pool is full" not in str(record.msg))
 
 
 class Route:
@@ -47,6 +51,7 @@ class Route:
         session = requests.Session()
         session.trust_env, session.proxies = False, self._proxies
         session.headers.update(self._headers)
+        session.mount("http://", HTTPAdapter(pool_maxsize=_IDLE_CONNECTIONS))
         if self._tls:
             session.mount("https://", _Trusting(self._tls))
         return session
@@ -90,7 +95,7 @@ class _Trusting(HTTPAdapter):
 
     def __init__(self, context: ssl.SSLContext) -> None:
         self._context = context
-        super().__init__()
+        super().__init__(pool_maxsize=_IDLE_CONNECTIONS)
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         return super().build_connection_pool_key_attributes(request, verify, cert)[0], {"ssl_context": self._context}

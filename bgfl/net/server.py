@@ -1,21 +1,33 @@
-"""Answers POST requests. A handler sees a request's head before any of its body is awaited."""
+"""An aiohttp server for POST requests. A handler sees a request's head before its body is awaited."""
 
-import contextlib
+import asyncio
 import logging
 import socket
 import ssl
 import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, override
 
-from bgfl.local.buffers import Data
-from bgfl.net.stream import MalformedError, Message, Stream, TooLargeError
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
-log = logging.getLogger(__name__)
+from bgfl.local.buffers import Data, slices
 
 CONNECTION_LIMIT = 900  # under the usual 1,024 open files
+_SILENCE_SECONDS = 60
+_HANDSHAKE_SECONDS = 10
+_HEADERS = 48  # of 8 KiB at most
+_PART_SIZE = 1 << 18
+
+log = logging.getLogger(__name__)
+# aiohttp logs a traceback for each malformed request, and anyone can send those.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+Request = web.BaseRequest
 
 
 class Answer(NamedTuple):
@@ -24,90 +36,121 @@ class Answer(NamedTuple):
     headers: Mapping[str, str] = {}
 
 
+class TooLargeError(Exception):
+    pass
+
+
 def refusal(status: HTTPStatus, reason: object, **headers: str) -> Answer:
     return Answer(status, f"{reason}\n".encode(), {"content-type": "text/plain; charset=utf-8", **headers})
 
 
-class Request:
-    def __init__(self, stream: Stream, message: Message) -> None:
-        self.path, self.headers = message.target.decode("latin-1"), message.headers
-        self._stream, self._message = stream, message
+async def body_of(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """A stated length beyond `limit` is refused before any of the body is awaited."""
+    while max(request.content_length or 0, request.content.total_bytes) <= limit:
+        if request.content.at_eof():
+            return
+        async with asyncio.timeout(_SILENCE_SECONDS):
+            part = await request.content.readany()
+        if request.content.total_bytes <= limit:
+            yield part
+    raise TooLargeError(f"the body may have at most {limit:,} bytes")
 
-    def body(self, limit: int) -> Iterator[bytes]:
-        if "expect" in self.headers and int(self.headers.get("content-length", 0)) <= limit:
-            self._stream.connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
-        return self._stream.body(self._message, limit)
+
+def in_thread(parts: AsyncIterator[bytes], loop: asyncio.AbstractEventLoop) -> Iterator[bytes]:
+    """For a handler that has left the server's `loop` for a thread."""
+
+    async def next_part() -> bytes | None:
+        return await anext(parts, None)
+
+    try:
+        while (part := asyncio.run_coroutine_threadsafe(next_part(), loop).result(2 * _SILENCE_SECONDS)) is not None:
+            yield part
+    except CancelledError:
+        raise ConnectionAbortedError("the server has stopped") from None
+
+
+class _Connections(web.Server):
+    """At the limit, the connection that was used longest ago makes room."""
+
+    def __init__(self, respond: Callable[[Request], Awaitable[web.StreamResponse]]) -> None:
+        super().__init__(respond, access_log=None, logger=log, max_headers=_HEADERS, auto_decompress=False)
+        self._by_last_use: OrderedDict[web.RequestHandler, asyncio.Transport] = OrderedDict()
+
+    @override
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self._by_last_use) >= CONNECTION_LIMIT:
+            self._by_last_use.popitem(last=False)[1].abort()
+        self._by_last_use[handler] = transport
+
+    @override
+    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self._by_last_use.pop(handler, None)
+
+    def note_use(self, request: Request) -> None:
+        with suppress(KeyError):
+            self._by_last_use.move_to_end(request.protocol)
 
 
 class Server:
-    """A thread for each connection. At the limit, the connection that was answered longest ago makes room."""
+    """A handler waits in `asyncio.to_thread`, which has a thread for each connection that needs one."""
 
     def __init__(
-        self,
-        listener: socket.socket,
-        handle: Callable[[Request], Answer],
-        tls: ssl.SSLContext | None = None,
-        idle_seconds: float | None = None,
+        self, listener: socket.socket, handle: Callable[[Request], Awaitable[Answer]], tls: ssl.SSLContext | None = None
     ) -> None:
-        self._listener, self._handle, self._tls, self._idle_seconds = listener, handle, tls, idle_seconds
-        self._last_answered: dict[socket.socket, float] = {}
-        self._is_stopped = False
+        self._listener, self._handle, self._tls = listener, handle, tls
+        self._stopped: Future[None] = Future()
+        self._closed = threading.Event()
 
     def serve_forever(self) -> None:
-        with self._listener:
-            while not self._is_stopped:
-                with contextlib.suppress(OSError):  # the caller has already gone
-                    self._accept()
+        asyncio.run(self._serve())
 
     def stop(self) -> None:
-        self._is_stopped = True
-        for connection in (self._listener, *self._last_answered.copy()):
-            self._hang_up(connection)
+        """From another thread. The port is free when it returns."""
+        self._stopped.set_result(None)
+        self._closed.wait(_HANDSHAKE_SECONDS)
 
-    def _accept(self) -> None:
-        connection, _ = self._listener.accept()
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.settimeout(self._idle_seconds)
-        if self._tls:
-            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
-        if len(self._last_answered) >= CONNECTION_LIMIT:
-            self._hang_up(min(self._last_answered.copy().items(), key=lambda item: item[1])[0])
-        self._last_answered[connection] = time.monotonic()
-        threading.Thread(target=self._serve, args=[connection], name="connection", daemon=True).start()
-
-    def _hang_up(self, connection: socket.socket) -> None:
-        self._last_answered.pop(connection, None)
-        with contextlib.suppress(OSError):
-            socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath TLS, which its own thread is using
-
-    def _serve(self, connection: socket.socket) -> None:
-        stream, stays_open = Stream(connection, is_server=True), True
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(CONNECTION_LIMIT, "request"))
+        self._connections = _Connections(self._respond)
+        handshake = _HANDSHAKE_SECONDS if self._tls else None
+        server = await loop.create_server(
+            self._connections, sock=self._listener, backlog=1024, ssl=self._tls, ssl_handshake_timeout=handshake
+        )
         try:
-            with connection, contextlib.suppress(ConnectionError, TimeoutError, ssl.SSLError):
-                while stays_open:
-                    stays_open = self._answer_next(stream)
-        except OSError as error:
-            log.warning("a request could not be served: %s", error)
+            await asyncio.wrap_future(self._stopped)
         finally:
-            self._last_answered.pop(connection, None)
+            server.close()
+            server.abort_clients()
+            self._closed.set()
 
-    def _answer_next(self, stream: Stream) -> bool:
-        """Whether the connection can take another request. Closing it leaves a refused body unread."""
-        stays_open = False
+    async def _respond(self, request: Request) -> web.StreamResponse:
+        self._connections.note_use(request)
+        answer = await self._answer(request)
+        if len(answer.body) <= _PART_SIZE:
+            return web.Response(status=answer.status, headers=answer.headers, body=bytes(answer.body))
+        response = web.StreamResponse(status=answer.status, headers=answer.headers)
+        response.content_length = len(answer.body)
+        with suppress(ConnectionError, TimeoutError):
+            await response.prepare(request)
+            for part in slices(answer.body, _PART_SIZE):  # so that a slow reader holds no copy of the whole
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    await response.write(part)
+            return response
+        if request.transport:
+            request.transport.abort()
+        return response
+
+    async def _answer(self, request: Request) -> Answer:
+        if "origin" in request.headers:  # a browser sends it with every POST, also after DNS rebinding
+            return refusal(HTTPStatus.FORBIDDEN, "web pages may not use this port")
+        if request.method != "POST":
+            return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "this is a port of BGFL's that takes only POST")
         try:
-            message = stream.next_head()
-            self._last_answered[stream.connection] = time.monotonic()
-            if "origin" in message.headers:  # a browser sends it with every POST, also after DNS rebinding
-                answer = refusal(HTTPStatus.FORBIDDEN, "web pages may not use this port")
-            elif message.method == b"POST":
-                answer = self._handle(Request(stream, message))
-            else:
-                answer = refusal(HTTPStatus.METHOD_NOT_ALLOWED, "this is a port of BGFL's that takes only POST")
-            stays_open = message.is_whole and message.keeps_alive and answer.status < HTTPStatus.BAD_REQUEST
-        except MalformedError as error:
-            answer = refusal(HTTPStatus.BAD_REQUEST, error)
+            return await self._handle(request)
         except TooLargeError as error:
-            answer = refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, error)
-        headers = answer.headers if stays_open else {**answer.headers, "connection": "close"}
-        stream.send(f"HTTP/1.1 {answer.status.value} {answer.status.phrase}", headers, [answer.body])
-        return stays_open
+            return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, error)
+        except ConnectionError, TimeoutError, web.RequestPayloadError:
+            return refusal(HTTPStatus.BAD_REQUEST, "the body did not arrive whole")

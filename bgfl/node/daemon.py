@@ -33,12 +33,13 @@ _LOOKS_A_SECOND = 50
 """That the plain members of a large task take between them, at the chain and at its deadlines."""
 _SHORTEST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1.0, 4.0
 _OUTAGE_GRACE_SECONDS = 5.0
+_PEERS_SECONDS = 3.0
 
 
 class Node:
     def __init__(self, site: Site, connection: Connection, identity: Identity, parts: NodeParts | None = None) -> None:
         self._site, self._parts = site, parts or NodeParts()
-        self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs)
+        self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs, connection.ipfs_peers)
         self._participations: dict[int, Participation] = {}
         self._edge: EdgeServer | None = None
         self._seen_tasks = 0
@@ -66,6 +67,7 @@ class Node:
             while not self._is_introduced(server.port) and not self._stopped.wait(_RETRY_SECONDS):
                 pass
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
+            keep_running("IPFS", self._keep_peers, lambda: not self._stopped.is_set(), self._stopped)
             while not self._stopped.is_set():
                 self._follow_chain()
                 self._rest()
@@ -91,12 +93,11 @@ class Node:
         site, chain = self._site, self._chain
         chain.reader.refresh()
         self._check_admitted()
+        with suppress(UnavailableError):  # it may start later, and is checked then
+            self._kubo.prepare()
         endpoint = f"http://{site.host}:{port}" if site.endpoint is None else site.endpoint
         if chain.reader.state.members[chain.identity.address].endpoint != endpoint:
             chain.announce(endpoint)
-        for peer in chain.connection.ipfs_peers:
-            with suppress(UnavailableError):  # Kubo keeps dialling, and the list may name this site itself
-                self._kubo.connect(peer)
         log.info("node %s is ready at %s", chain.identity.address, endpoint or "no endpoint")
 
     def _check_admitted(self) -> None:
@@ -147,6 +148,11 @@ class Node:
     def _seconds_between_looks(self) -> float:
         seats = min((len(each.task.seats) for each in list(self._participations.values())), default=0)
         return min(_LONGEST_LOOK_SECONDS, max(_SHORTEST_LOOK_SECONDS, seats / _LOOKS_A_SECOND))
+
+    def _keep_peers(self) -> None:
+        """Also while this node needs no file, since other sites may need one of its."""
+        if not self._stopped.wait(_PEERS_SECONDS):
+            self._kubo.prepare()
 
     def _enforce_deadlines(self) -> None:
         """After an outage, those who were cut off first get a moment to act."""

@@ -1,22 +1,28 @@
 """A member's line to its leader."""
 
+import re
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from http import HTTPStatus
 from typing import Literal, Protocol
 
+from urllib3 import BaseHTTPResponse
+
 from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.local.buffers import Data
-from bgfl.net.client import Client
-from bgfl.net.stream import Message
+from bgfl.net.routes import Route, read, reason
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Ticket
 from bgfl.protocol.traffic import Meter
 
 TICKET, HEADER, WORK, NONCE = "bgfl-ticket", "bgfl-header", "bgfl-work", "bgfl-nonce"
+ENDPOINT = re.compile(r"https?://([\w.-]{1,230}|\[[0-9a-fA-F:.]{2,45}])(:[0-9]{1,5})?/?")
+"""A leader chooses its endpoint. With a path or a query, it could aim its members at their own Kubo's RPC port."""
 _ANSWERING_SECONDS = 2.5
+_REQUEST_LINE_BYTES = 100
 Action = Literal["ping", "work", "update"]
 _REFUSALS: dict[int, type[BgflError]] = {
     HTTPStatus.CONFLICT: NotLeaderError,
@@ -81,12 +87,14 @@ class HttpLink:
         self._request("update", envelope, {HEADER: header.model_dump_json()})
 
     @cached_property
-    def _http(self) -> Client:
-        return Client(self._endpoint)
+    def _route(self) -> Route:
+        if not ENDPOINT.fullmatch(self._endpoint):
+            raise ValueError("an endpoint may give only a scheme, a host and a port")
+        return Route(self._endpoint)
 
     def _request(
         self, action: Action, body: Data = b"", headers: dict[str, str] | None = None
-    ) -> tuple[dict[str, str], Data]:
+    ) -> tuple[Mapping[str, str], Data]:
         head, content = self._exchange(action, body, headers or {})
         if head.status == HTTPStatus.UNAUTHORIZED:
             self._nonce = head.headers.get(NONCE, "")[:64]
@@ -97,7 +105,7 @@ class HttpLink:
             f"the leader answered {head.status}: {bytes(content[:200])!r}"
         )
 
-    def _exchange(self, action: Action, body: Data, headers: dict[str, str]) -> tuple[Message, Data]:
+    def _exchange(self, action: Action, body: Data, headers: dict[str, str]) -> tuple[BaseHTTPResponse, Data]:
         session, limit = self._session, self._session.context.store.size_limit
         self._counter = max(self._counter + 1, time.time_ns())
         ticket = Ticket(
@@ -111,12 +119,15 @@ class HttpLink:
         headers = {TICKET: SignedTicket.by(session.chain.identity, ticket).model_dump_json(), **headers}
         timeout = session.context.settings.step.silence + len(body) / MIB
         try:
-            path = f"{self._http.path.rstrip('/')}/tasks/{session.task.number}/{action}"
-            with self._http.post(path, headers, [body], timeout) as reply:
-                content = reply.read_large(limit) if WORK in reply.head.headers else reply.read(limit)
+            with self._route.post(f"/tasks/{session.task.number}/{action}", headers, [body], timeout) as reply:
+                content = read(reply, limit)
         except (OSError, ValueError) as error:
             self._nonce = ""
-            raise UnavailableError(f"the leader at {self._endpoint!r} cannot be reached: {error}") from None
-        self._meter("uplink" if action == "update" else "downlink", reply.sent)
-        self._meter("downlink", reply.head.head_size + len(content))
-        return reply.head, content
+            raise UnavailableError(f"the leader at {self._endpoint!r} cannot be reached: {reason(error)}") from None
+        self._meter("uplink" if action == "update" else "downlink", _REQUEST_LINE_BYTES + _size(headers) + len(body))
+        self._meter("downlink", _size(reply.headers) + len(content))
+        return reply, content
+
+
+def _size(headers: Mapping[str, str]) -> int:
+    return sum(len(f"{name}: {value}\r\n") for name, value in headers.items())

@@ -1,5 +1,6 @@
 """The HTTP endpoint at which members reach this node when it leads."""
 
+import asyncio
 import re
 import socket
 import threading
@@ -8,7 +9,7 @@ from http import HTTPStatus
 
 from bgfl.leader.inbox import NotLeaderError, ReplayError, StepInbox
 from bgfl.leader.session import TaskSession
-from bgfl.net.server import Answer, Request, Server, refusal
+from bgfl.net.server import Answer, Request, Server, body_of, in_thread, refusal
 from bgfl.node.links import HEADER, NONCE, TICKET, WORK, hold_seconds
 from bgfl.node.site import Site
 from bgfl.node.uploads import Uploads
@@ -16,7 +17,6 @@ from bgfl.protocol.errors import BgflError, InputError, ProtocolError
 from bgfl.protocol.messages import SignedHeader, SignedTicket, Ticket
 
 _PATH = re.compile(r"/tasks/([0-9]{1,10})/(\w+)")
-_IDLE_SECONDS = 60
 
 
 class Endpoint:
@@ -29,7 +29,7 @@ class Endpoint:
         except OSError as error:
             raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
         self.port: int = listener.getsockname()[1]
-        self._find, self._server = find, Server(listener, self._handle, idle_seconds=_IDLE_SECONDS)
+        self._find, self._server = find, Server(listener, self._handle)
         self._uploads = Uploads(site.folder)
 
     def start(self) -> None:
@@ -38,8 +38,12 @@ class Endpoint:
     def stop(self) -> None:
         self._server.stop()
 
-    def _handle(self, request: Request) -> Answer:
-        path = _PATH.fullmatch(request.path)
+    async def _handle(self, request: Request) -> Answer:
+        self._loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self._answer, request)
+
+    def _answer(self, request: Request) -> Answer:
+        path = _PATH.fullmatch(request.raw_path)
         if path is None or (found := self._find(int(path[1]))) is None:
             return refusal(HTTPStatus.NOT_FOUND, "this node is not at work on that task")
         session, inbox = found
@@ -78,5 +82,5 @@ class Endpoint:
         if header.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
             raise ProtocolError("the update is not the one that the ticket admits")
         inbox.check(header)
-        with self._uploads.received(request.body(ticket.size), ticket.size) as envelope:
+        with self._uploads.received(in_thread(body_of(request, ticket.size), self._loop), ticket.size) as envelope:
             inbox.receive(header, envelope)

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from bgfl.chain.connection import Connection
 from bgfl.data.toml_files import read_toml
 from bgfl.local.places import CONNECTION
+from bgfl.node.links import ENDPOINT
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError
 
@@ -29,8 +30,10 @@ class SiteFile(Site):
         for publisher in (*listed, *self.trust.publishers):
             if not re.fullmatch("0x[0-9a-fA-F]{40}", publisher):
                 raise ValueError(f"the publisher '{publisher}' is not an address; see `bgfl consortium members`")
-        if self.endpoint and not re.fullmatch(r"https?://[^\s/]\S{0,240}", self.endpoint):
-            raise ValueError(f"the endpoint '{self.endpoint}' is not a URL, such as http://node.example.org:7000")
+        if self.endpoint and not ENDPOINT.fullmatch(self.endpoint):
+            raise ValueError(
+                "the endpoint is not a URL of a host and a port alone, such as http://node.example.org:7000"
+            )
         if self.endpoint and not self.port:
             raise ValueError("an endpoint needs a port to listen on")
         return self

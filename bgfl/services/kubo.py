@@ -1,6 +1,5 @@
 """A Kubo node that talks only to the peers it is given."""
 
-import contextlib
 import itertools
 import json
 import os
@@ -16,10 +15,9 @@ from bgfl.services import hosts, tools
 from bgfl.services.processes import Child, Service
 
 SWARM_KEY_BYTES = 32
-_RECONNECT_SECONDS = 1.0
 
 # Applied before every start. Left to itself, Kubo joins the public network.
-_SETTINGS: dict[str, Any] = {
+PRIVATE_SETTINGS: dict[str, Any] = {
     "Addresses.Gateway": [],
     "AutoConf.Enabled": False,
     "AutoNAT.ServiceMode": "disabled",
@@ -102,9 +100,7 @@ class Kubo(Service):
             raise UnavailableError(f"{self.repo / 'config'} is damaged; restore it from a backup") from error
         ready = child.wait_for(r"(?s)Swarm listening on \S+:(\d+) .*RPC API server listening on \S+/(\d+).*is ready")
         self.swarm_port, self.api_port = int(ready[1]), int(ready[2])
-        for peer in self._peers:
-            with contextlib.suppress(UnavailableError):  # a peer that is down is dialled again later
-                KuboClient(self.url).connect(peer, _RECONNECT_SECONDS)
+        KuboClient(self.url).connect_all(self._peers)
         return child
 
     def _run(self, repo: Path, *arguments: str) -> Child:
@@ -139,7 +135,7 @@ class Kubo(Service):
             "Addresses.API": [f"/ip4/{hosts.resolve(self._api_host)}/tcp/{self.api_port}"],
             "Addresses.Swarm": [f"/ip4/{hosts.resolve(self._swarm_host)}/tcp/{self.swarm_port}"],
         }
-        for name, value in (_SETTINGS | addresses).items():
+        for name, value in (PRIVATE_SETTINGS | addresses).items():
             *sections, key = name.split(".")
             table = config
             for section in sections:
@@ -151,8 +147,11 @@ class Kubo(Service):
                 mount["sync"] = True
         write_atomically(self.repo / "config", json.dumps(config, indent=2).encode(), PRIVATE)
         if self._swarm_key:
-            text = f"/key/swarm/psk/1.0.0/\n/base16/\n{self._swarm_key.hex()}"
-            write_atomically(self.repo / "swarm.key", text.encode(), PRIVATE)
+            write_swarm_key(self.repo / "swarm.key", self._swarm_key)
+
+
+def write_swarm_key(path: Path, key: bytes) -> None:
+    write_atomically(path, f"/key/swarm/psk/1.0.0/\n/base16/\n{key.hex()}".encode(), PRIVATE)
 
 
 def connect_all(nodes: Sequence[Kubo]) -> None:

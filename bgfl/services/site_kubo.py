@@ -4,7 +4,6 @@ import json
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,11 @@ from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.derivation import PeerKey
 from bgfl.keys.identity import Identity
 from bgfl.local.files import PRIVATE, write_atomically
-from bgfl.protocol.errors import BgflError, UnavailableError
+from bgfl.protocol.errors import BgflError
 from bgfl.services.kubo import Kubo
 
 log = logging.getLogger(__name__)
 
-_DIAL_SECONDS = 2.0
 _REDIAL_SECONDS = 2.0
 
 
@@ -52,18 +50,10 @@ class SiteKubo(Kubo):
 
     def _keep_dialling(self, stopped: threading.Event) -> None:
         client, reached = KuboClient(self.url), set[str]()
-
-        def dial(peer: str) -> str | None:
-            with suppress(UnavailableError):
-                client.connect(peer, _DIAL_SECONDS)
-                return peer
-            return None
-
-        with ThreadPoolExecutor(8) as threads:
-            while not stopped.is_set():
-                with suppress(BgflError):  # the connection file may be half copied
-                    peers = [peer for peer in self._connection().ipfs_peers if not peer.endswith(self._key.id)]
-                    before, reached = reached, set(filter(None, threads.map(dial, peers)))
-                    if reached != before:
-                        log.info("IPFS at %s reaches %d of %d other sites", self.url, len(reached), len(peers))
-                stopped.wait(_REDIAL_SECONDS)
+        while not stopped.is_set():
+            with suppress(BgflError):  # the connection file may be half copied
+                peers = [peer for peer in self._connection().ipfs_peers if not peer.endswith(self._key.id)]
+                before, reached = reached, client.connect_all(peers)
+                if reached != before:
+                    log.info("IPFS at %s reaches %d of %d other sites", self.url, len(reached), len(peers))
+            stopped.wait(_REDIAL_SECONDS)

@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import statistics
+import sys
 import threading
 from collections import Counter, deque
 from contextlib import contextmanager, suppress
@@ -170,6 +171,10 @@ def serving(answer):
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
+
+        def handle_error(self, request, address):
+            if not isinstance(sys.exception(), ConnectionError):  # a node that is stopped hangs up
+                super().handle_error(request, address)
 
     with Server(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -192,7 +192,7 @@ def test_twenty_nodes_finish_a_task_through_every_habit_at_once(tmp_path):
             stops.callback(node.stop)
             node.start()
         client = Client(connection, key=publisher, ipfs=kubo.url)
-        settings = {"groups.count": 4, "selection.min_nodes": 20, "selection.window": 120, "selection.latency": 10_000}
+        settings = {"groups.count": 4, "selection.min_nodes": 20, "selection.window": 120, "selection.latency": 60}
         validation = source_from_arrays(*blobs(seed=99)).write(tmp_path / "validation")
         status = client.wait(client.publish(TaskSettings().changed(SMALL | settings), validation))
 

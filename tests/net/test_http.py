@@ -1,140 +1,150 @@
+"""What BGFL adds to its HTTP libraries: limits, credentials, proxies and the making of room."""
+
 import socket
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
+from types import SimpleNamespace
 
 import pytest
 import urllib3
-from hypothesis import given
-from hypothesis import strategies as st
 
-from bgfl.net.client import Client
-from bgfl.net.server import Answer, Server, refusal
-from bgfl.net.stream import Stream, TooLargeError
+from bgfl.chain.rpc import Rpc
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.keys.identity import Identity
+from bgfl.net import server
+from bgfl.net.routes import Route, read
+from bgfl.net.server import Answer, Server, body_of, refusal
+from bgfl.node.links import HttpLink
+from bgfl.protocol.errors import UnavailableError
+from bgfl.protocol.messages import Scope
+from bgfl.protocol.traffic import unmetered
+from tests.chain.habits import serving
 
 LIMIT = 1 << 20
+RESULT = b'{"jsonrpc":"2.0","id":0,"result":"0x1"}'
 
 
-def echo(request):
+async def echo(request):
     if request.path == "/refused":
         return refusal(HTTPStatus.FORBIDDEN, "not you")
-    return Answer(HTTPStatus.OK, b"".join(request.body(LIMIT)), {"path": request.path})
+    return Answer(HTTPStatus.OK, b"".join([part async for part in body_of(request, LIMIT)]))
 
 
 @contextmanager
-def serving(port=0):
+def echoing(port=0):
     listener = socket.create_server(("127.0.0.1", port))
-    port, server = listener.getsockname()[1], Server(listener, echo)
-    thread = threading.Thread(target=server.serve_forever)
+    port, echoer = listener.getsockname()[1], Server(listener, echo)
+    thread = threading.Thread(target=echoer.serve_forever)
     thread.start()
     try:
         yield port
     finally:
-        server.stop()
+        echoer.stop()
         thread.join()
 
 
-def ask(client, body, path="/"):
-    with client.post(path, {}, [body], 30) as reply:
-        return reply.head.status, bytes(reply.read_large(LIMIT))
+@contextmanager
+def recording(*answer):
+    heard = []
+    with serving(lambda headers, _: heard.append(headers) or answer) as port:
+        yield f"127.0.0.1:{port}", heard
 
 
-class Trickle:
-    """A socket that hands over its bytes a few at a time."""
-
-    def __init__(self, data, step):
-        self.data, self.step, self.taken = data, step, 0
-
-    def recv(self, most):
-        part = self.data[self.taken : self.taken + min(most, self.step)]
-        self.taken += len(part)
-        return part
+def ask(route, body, path="/", limit=LIMIT):
+    with route.post(path, {}, [body], 30) as reply:
+        return reply.status, bytes(read(reply, limit))
 
 
-def framed(parts, is_chunked):
-    if not is_chunked:
-        return b"Content-Length: %d\r\n\r\n%s" % (sum(map(len, parts)), b"".join(parts))
-    return b"Transfer-Encoding: chunked\r\n\r\n" + b"".join(b"%x\r\n%s\r\n" % (len(p), p) for p in (*parts, b""))
+def link_to(endpoint):
+    settings, scope = (
+        SimpleNamespace(step=SimpleNamespace(silence=30)),
+        Scope(chain=1, contract="0x" + "0" * 40, task=1),
+    )
+    context = SimpleNamespace(settings=settings, scope=scope, store=SimpleNamespace(size_limit=LIMIT))
+    one, chain = SimpleNamespace(number=1), SimpleNamespace(identity=Identity())
+    return HttpLink(SimpleNamespace(context=context, seat=one, task=one, chain=chain), endpoint, unmetered)
 
 
-bodies = st.tuples(st.lists(st.binary(min_size=1, max_size=40), max_size=4), st.booleans())
-STARTS = {True: b"POST /a HTTP/1.1\r\nName: a value\r\n", False: b"HTTP/1.1 200 OK\r\nName: a value\r\n"}
-
-
-@given(st.lists(bodies, min_size=1, max_size=3), st.integers(1, 500), st.booleans())
-def test_messages_read_the_same_however_they_are_framed_and_cut_up(messages, step, is_server):
-    wire = b"".join(STARTS[is_server] + framed(*message) for message in messages)
-    stream = Stream(Trickle(wire, step), is_server=is_server)
-    for parts, _ in messages:
-        head = stream.next_head()
-        assert (head.headers["name"], b"".join(stream.body(head, 160))) == ("a value", b"".join(parts))
-
-
-@given(bodies, st.data(), st.booleans())
-def test_a_message_cut_short_is_an_error_and_a_damaged_one_nothing_worse(message, data, is_server):
-    def read(wire):
-        stream = Stream(Trickle(wire, 7), is_server=is_server)
-        return b"".join(stream.body(stream.next_head(), 160))
-
-    wire = STARTS[is_server] + framed(*message)
-    at = data.draw(st.integers(0, len(wire) - 1))
-    with pytest.raises(ConnectionError):
-        read(wire[:at])
-    with suppress(OSError):
-        assert len(read(wire[:at] + data.draw(st.binary(min_size=1, max_size=9)) + wire[at:])) <= 160
-
-
-@pytest.mark.parametrize(
-    "start",
-    [
-        b"Endless: ",
-        b"Content-Length: 999999999999\r\n\r\n",
-        b"Transfer-Encoding: chunked\r\n\r\nfffffff\r\n",
-        b"Transfer-Encoding: chunked\r\n\r\n0\r\nEndless: ",
-    ],
-)
-def test_what_is_too_large_is_refused_without_reading_it_all(start):
-    line = Trickle(STARTS[True] + start + b"a" * LIMIT, 1000)
-    stream = Stream(line, is_server=True)
-    with pytest.raises(TooLargeError):
-        list(stream.body(stream.next_head(), 1000))
-    assert line.taken < 30_000
-
-
-def test_bodies_cross_whole_and_another_client_agrees():
+def test_bodies_cross_whole_and_neither_end_takes_more_than_its_limit():
     body = bytes(range(256)) * (LIMIT // 256)
-    with serving() as port:
-        client = Client(f"http://127.0.0.1:{port}")
-        assert [ask(client, part) for part in (b"", body, b"x")] == [(200, b""), (200, body), (200, b"x")]
-        assert urllib3.request("POST", f"http://127.0.0.1:{port}", body=iter([b"in ", b"chunks"])).data == b"in chunks"
-
-
-def test_a_refusal_is_heard_although_the_body_was_not_taken():
-    with serving() as port:
-        client = Client(f"http://127.0.0.1:{port}")
-        assert ask(client, bytes(30 * LIMIT), "/refused") == (403, b"not you\n")
-        assert ask(client, bytes(30 * LIMIT))[0] == 413
-        assert ask(client, b"next") == (200, b"next")
+    with echoing() as port:
+        route = Route(f"http://127.0.0.1:{port}")
+        assert [ask(route, part) for part in (b"", body, b"x")] == [(200, b""), (200, body), (200, b"x")]
+        assert urllib3.request("POST", route.url, body=iter([b"in ", b"chunks"])).data == b"in chunks"
+        assert urllib3.request("POST", route.url, body=iter([body, b"more"])).status == 413
+        with pytest.raises(OSError, match="more than 1,000 bytes"):
+            ask(route, body, limit=1000)
+        assert ask(route, bytes(30 * LIMIT), "/refused") == (403, b"not you\n")
+        assert ask(route, bytes(30 * LIMIT))[0] == 413
+        assert ask(route, b"next") == (200, b"next")
 
 
 def test_a_client_outlasts_a_restart_of_its_server():
-    with serving() as port:
-        client = Client(f"http://127.0.0.1:{port}")
-        assert ask(client, b"one") == (200, b"one")
-    with serving(port):
-        assert ask(client, b"two") == (200, b"two")
+    with echoing() as port:
+        route = Route(f"http://127.0.0.1:{port}")
+        assert ask(route, b"one") == (200, b"one")
+    with echoing(port):
+        assert ask(route, b"two") == (200, b"two")
     with pytest.raises(ConnectionRefusedError):
-        ask(client, b"three")
+        ask(route, b"three")
 
 
-def test_an_address_cannot_add_to_the_request():
-    with serving() as port:
-        client = Client(f"http://127.0.0.1:{port}/a b\r\nInjected: 1?key=%2F")
-        with client.post(client.path, {}, [], 30) as reply:
-            assert reply.head.headers["path"] == "/a%20bInjected:%201?key=%2F"
+def test_silent_connections_make_room_for_a_new_one(monkeypatch):
+    monkeypatch.setattr(server, "CONNECTION_LIMIT", 3)
+    with echoing() as port, ExitStack() as stack:
+        oldest = stack.enter_context(socket.create_connection(("127.0.0.1", port), 30))
+        routes = [Route(f"http://127.0.0.1:{port}") for _ in range(3)]
+        assert [ask(route, b"x") for route in routes] == [(200, b"x")] * 3
+        assert oldest.recv(1) == b""
 
 
-@pytest.mark.parametrize("url", ["", "file:///etc/hosts", "127.0.0.1:80", "http://", "http://127.0.0.1:99999"])
+@pytest.mark.parametrize("url", ["", "file:///etc/hosts", "127.0.0.1:80", "http://", "http://a:secret@b:99999"])
 def test_only_http_addresses_are_taken(url):
-    with pytest.raises(ValueError, match=r"not an http|Port out of range"):
-        Client(url)
+    with pytest.raises(ValueError, match=r"^it is not an http or https URL$"):
+        Route(url)
+
+
+def test_a_proxy_is_used_for_other_machines_and_not_for_this_one(monkeypatch):
+    with recording(200, RESULT) as (proxy, through), recording(200, RESULT) as (local, direct):
+        monkeypatch.setenv("http_proxy", f"http://me:mine@{proxy}")
+        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+        for host in "chain.invalid", local:
+            assert Rpc(f"http://{host}/key").number("eth_chainId") == 1
+            assert ask(Route(f"http://{host}"), b"", "/key") == (200, RESULT)
+    assert [(each["target"], each["proxy-authorization"]) for each in through] == [
+        ("http://chain.invalid/key", "Basic bWU6bWluZQ==")
+    ] * 2
+    assert [each["target"] for each in direct] == ["/key"] * 2
+
+
+def test_the_chains_redirect_is_followed_without_the_password():
+    with recording(200, RESULT) as (moved, there), recording(308, b"", ("location", f"http://{moved}/")) as (old, here):
+        assert Rpc(f"http://me:mine@{old}").number("eth_chainId") == 1
+    assert [each["authorization"] for each in here + there] == ["Basic bWU6bWluZQ==", None]
+
+
+def test_kubo_gets_its_password_and_path_and_no_message_shows_the_password():
+    with recording(401, b"") as (host, heard), pytest.raises(UnavailableError, match="HTTP 401") as refused:
+        KuboClient(f"http://me:mine@{host}/kubo/").add(b"content")
+    assert "mine" not in str(refused.value)
+    assert heard[0]["authorization"] == "Basic bWU6bWluZQ==" and heard[0]["target"].startswith("/kubo/api/v0/")
+
+
+@pytest.mark.parametrize("endpoint", ["{}/api/v0/repo/gc?", "{}/api/v0/repo/gc#", "{}/api/v0", "{}?", "a:b@{}", "{}\n"])
+def test_a_leaders_endpoint_chooses_nothing_but_a_host_and_a_port(endpoint):
+    with recording(204, b"") as (host, heard):
+        with pytest.raises(UnavailableError, match="only a scheme, a host and a port"):
+            link_to("http://" + endpoint.format(host)).ping()
+        link_to(f"http://{host}/").ping()
+    assert [each["target"] for each in heard] == ["/tasks/1/ping"]
+
+
+def test_a_leader_cannot_redirect_its_members():
+    with (
+        recording(204, b"") as (other, heard),
+        recording(307, b"", ("location", f"http://{other}/api/v0/repo/gc")) as (leader, _),
+        pytest.raises(UnavailableError, match="answered 307"),
+    ):
+        link_to(f"http://{leader}").ping()
+    assert not heard

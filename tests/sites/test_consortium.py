@@ -48,6 +48,10 @@ def test_members_come_and_go_on_the_chain_and_in_the_swarm(founded, cli, newcome
     with pytest.raises(InputError, match="does not list"):
         swarm_key(connection, outsider)
 
+    assert "ipfs config --json Bootstrap '[]'\n" in cli("consortium swarm-key swarm.key --key one.json")
+    written = founded.with_name("swarm.key")
+    assert written.read_text().endswith(swarm_key(connection, one).hex()) and written.stat().st_mode & 0o077 == 0
+
     cli("consortium revoke one --key admin.json")
     assert roles(cli)["one"] == [] and list(Connection.load(founded).swarm) == [two.address]
 
@@ -65,6 +69,7 @@ def test_a_refused_command_changes_nothing(founded, cli, newcomer):
         "revoke three --key admin.json": "no member has the name",
         "deploy --rpc http://127.0.0.1 --key admin.json": "consortium.json exists",
         "connection mine.json --rpc chain:8545": "not an http or https URL",
+        "swarm-key one.card.json --key one.json": "one.card.json exists",
         "chain --folder elsewhere": "there is no chain in",
     }.items():
         with pytest.raises(InputError, match=cause):

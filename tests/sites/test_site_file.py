@@ -46,6 +46,7 @@ def test_loopback_is_enough_where_the_chain_is_on_this_machine(read):
         ([DATASET], "cannot reach a node at 127.0.0.1"),
         ([DATASET, 'host = "0.0.0.0"'], "cannot reach a node at 0.0.0.0"),
         ([DATASET, 'endpoint = "site:7000"'], "is not a URL"),
+        ([DATASET, 'endpoint = "http://site:7000/path"'], "a host and a port alone"),
         ([DATASET, 'endpoint = "http://site:7000"'], "needs a port"),
         ([DATASET, "endpont = 1"], "nearest valid one is 'endpoint'"),
         ([DATASET.replace("rows.csv", "gone.csv"), CLOSED], "gone.csv, which does not exist"),

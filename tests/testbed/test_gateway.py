@@ -161,8 +161,8 @@ def test_a_call_cannot_run_for_longer_than_a_block(rpc):
 def test_web_pages_websockets_and_large_requests_are_refused_before_their_body(chain, rpc):
     post = "POST / HTTP/1.1\r\nHost: localhost\r\n"
     assert status_of(chain, f"{post}Origin: null\r\nContent-Length: 9\r\n\r\n") == 403
-    assert status_of(chain, "OPTIONS / HTTP/1.1\r\nORIGIN: http://localhost\r\n\r\n") == 403
-    assert status_of(chain, "GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n") == 405
+    assert status_of(chain, "OPTIONS / HTTP/1.1\r\nHost: a\r\nORIGIN: http://localhost\r\n\r\n") == 403
+    assert status_of(chain, "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n") == 405
     assert status_of(chain, f"{post}Content-Length: {REQUEST_LIMIT + 1}\r\n\r\n") == 413
     assert status_of(chain, "not HTTP\r\n\r\n") == 400
     assert "a batch holds 1 to" in rpc.post([request("eth_chainId")] * (BATCH_LIMIT + 1))["error"]["message"]

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -10,7 +11,7 @@ import urllib3
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.services.kubo import Kubo, connect_all
+from bgfl.services.kubo import PRIVATE_SETTINGS, Kubo, connect_all
 from tests.testbed.support import isolated, own_address
 
 KEY = bytes(range(32))
@@ -102,3 +103,34 @@ def test_an_interrupted_first_start_is_repeated_and_a_damaged_store_is_named(tmp
     (tmp_path / "config").write_text("{")
     with pytest.raises(UnavailableError, match="config is damaged"):
         kubo.start()
+
+
+def test_a_restarted_kubo_is_given_its_peers_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("bgfl.ipfs.kubo._PEERS_KEPT_SECONDS", 0)
+    monkeypatch.setattr("bgfl.ipfs.kubo._DIAL_SECONDS", PATIENT)
+    with Kubo(tmp_path / "own", KEY) as own, Kubo(tmp_path / "other", KEY) as other:
+        here, there = KuboClient(own.url, [other.peer]), KuboClient(other.url)
+        assert here.cat(there.add(b"before"), 6, PATIENT) == b"before"
+        own.stop()
+        own.start()
+        assert here.cat(there.add(b"after"), 5, PATIENT) == b"after"
+
+
+@isolated
+def test_nothing_is_stored_in_a_kubo_that_is_not_private(tmp_path):
+    """Each is started in a namespace that has no way out."""
+    with own_address() as address:
+        with Kubo(tmp_path / "private", KEY, swarm_host=address) as kubo:
+            cid, stranger = KuboClient(kubo.url).add(b"specification"), kubo.peer
+        faults = {
+            "Routing.Type is dht": {"Routing.Type": "dht"},
+            "Bootstrap list is not empty": {"Bootstrap": [stranger]},
+            "has no swarm key": {},
+        }
+        for fault, settings in faults.items():
+            kubo = Kubo(tmp_path / fault, KEY, swarm_host=address)
+            kubo._swarm_key = KEY if settings else None
+            with patch.dict(PRIVATE_SETTINGS, settings), kubo:
+                with pytest.raises(InputError, match=f"is not private: it.* {fault}"):
+                    KuboClient(kubo.url).add(b"specification")
+                assert urllib3.request("POST", f"{kubo.url}/api/v0/block/stat?offline=true&arg={cid}").status != 200

@@ -3,6 +3,7 @@
 import json
 import logging
 import operator
+import shlex
 from decimal import Decimal
 from enum import StrEnum
 from functools import reduce
@@ -106,10 +107,13 @@ def admit(
 
     read, roles = [Card.load(card) for card in cards], reduce(operator.or_, (Role[each.name] for each in role))
     wei = None if funds is None else int(Decimal(str(funds)) * 10**18)
-    membership.admit(_chain(file, key), read, roles, wei).save(file)
+    admitted = membership.admit(_chain(file, key), read, roles, wei)
+    admitted.save(file)
     for card in read:
         say(f"Admitted {card.name} ({card.address}) as {' and '.join(role)}.")
     say(f"Send the new {file} to the members.")
+    if admitted.holds_password:
+        say("A URL in it has a password. Unless that is for them too, take it out of their copy.")
 
 
 @app.command()
@@ -183,6 +187,25 @@ def ipfs(
         supervisor.keep_alive()
 
 
+@app.command()
+def swarm_key(
+    out: Annotated[Path, Argument(metavar="FILE", help="Where to write it: swarm.key in your Kubo's folder.")],
+    key: Annotated[Path, Option(envvar="BGFL_KEY", metavar="FILE", help="The key of an admitted member.")],
+    file: File = _HERE,
+) -> None:
+    """Write the private swarm's key for a Kubo that you run yourself, and print the settings that it needs."""
+    from bgfl.chain import membership
+    from bgfl.chain.connection import Connection
+    from bgfl.services.kubo import PRIVATE_SETTINGS, write_swarm_key
+
+    if out.exists():
+        raise InputError(f"{out} exists, and may be another swarm's key; name another file")
+    write_swarm_key(out, membership.swarm_key(Connection.load(file), unlock(key)))
+    say(f"Wrote {out}. Run these commands, and then restart Kubo:")
+    for name, value in PRIVATE_SETTINGS.items():
+        print(shlex.join(["ipfs", "config", "--json", name, json.dumps(value)]))
+
+
 def _chain(file: Path, key: Path) -> Chain:
     from bgfl.chain.client import Chain
     from bgfl.chain.connection import Connection
@@ -201,7 +224,7 @@ def _url(text: str) -> str:
     try:
         HttpUrl(text)
     except ValueError:
-        raise InputError(f"'{text}' is not an http or https URL") from None
+        raise InputError(f"'{text.rpartition('@')[2]}' is not an http or https URL") from None
     return text
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import os
 import resource
 import signal
 import socket
@@ -16,7 +17,7 @@ from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer import rpc
 from bgfl.services.sequencer.sequencer import Sequencer
 
-_OPEN_FILES = 1024
+_OPEN_FILES = 10_000  # connections count toward the server's limit only after their TLS handshake
 
 
 def serve(
@@ -24,7 +25,7 @@ def serve(
 ) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES), hard))  # macOS starts at 256
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     tls = _tls_context(certificate) if certificate else None
     sequencer = Sequencer(Path(folder), Path(anvil), admin, block_time)
     try:
@@ -35,9 +36,16 @@ def serve(
         print(
             f"Chain {sequencer.chain_id} is at block {sequencer.head}, on port {listener.getsockname()[1]}.", flush=True
         )
+        signal.signal(signal.SIGTERM, lambda *_: _end(sequencer))
         Server(listener, partial(rpc.handle, sequencer), tls).serve_forever()
     finally:
         sequencer.close()
+
+
+def _end(sequencer: Sequencer) -> None:
+    """Without waiting for the requests' threads, which a closed sequencer holds up for good."""
+    sequencer.close()
+    os._exit(0)
 
 
 def _tls_context(certificate: str) -> ssl.SSLContext:

@@ -1,10 +1,11 @@
 """Which JSON-RPC requests reach the chain, and how each is answered."""
 
+import asyncio
 import json
 from http import HTTPStatus
 from typing import Any
 
-from bgfl.net.server import Answer, Request
+from bgfl.net.server import Answer, Request, body_of
 from bgfl.protocol.errors import BgflError
 from bgfl.services.sequencer import errors, transactions
 from bgfl.services.sequencer.anvil import BLOCK_GAS_LIMIT
@@ -40,9 +41,10 @@ METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def handle(sequencer: Sequencer, request: Request) -> Answer:
-    body = b"".join(request.body(REQUEST_LIMIT))
-    return Answer(HTTPStatus.OK, _answer(sequencer, body), {"content-type": "application/json"})
+async def handle(sequencer: Sequencer, request: Request) -> Answer:
+    body = b"".join([part async for part in body_of(request, REQUEST_LIMIT)])
+    answer = await asyncio.to_thread(_answer, sequencer, body)
+    return Answer(HTTPStatus.OK, answer, {"content-type": "application/json"})
 
 
 def _answer(sequencer: Sequencer, body: bytes) -> bytes:
