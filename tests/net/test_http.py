@@ -1,7 +1,10 @@
 """What BGFL adds to its HTTP libraries: limits, credentials, proxies and the making of room."""
 
+import asyncio
 import socket
 import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 from types import SimpleNamespace
@@ -14,7 +17,7 @@ from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
 from bgfl.net import server
 from bgfl.net.routes import Route, read
-from bgfl.net.server import Answer, Server, body_of, refusal
+from bgfl.net.server import Answer, Server, body_of, in_thread, refusal
 from bgfl.node.links import HttpLink
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.messages import Scope
@@ -32,9 +35,9 @@ async def echo(request):
 
 
 @contextmanager
-def echoing(port=0):
+def echoing(port=0, handle=echo):
     listener = socket.create_server(("127.0.0.1", port))
-    port, echoer = listener.getsockname()[1], Server(listener, echo)
+    port, echoer = listener.getsockname()[1], Server(listener, handle)
     thread = threading.Thread(target=echoer.serve_forever)
     thread.start()
     try:
@@ -148,3 +151,36 @@ def test_a_leader_cannot_redirect_its_members():
     ):
         link_to(f"http://{leader}").ping()
     assert not heard
+
+
+def test_the_members_of_a_large_group_can_all_wait_at_once():
+    everyone = threading.Barrier(250)
+
+    async def wait_for_the_others(request):
+        await asyncio.to_thread(everyone.wait, 30)
+        return Answer(HTTPStatus.NO_CONTENT)
+
+    with echoing(handle=wait_for_the_others) as port, ThreadPoolExecutor(everyone.parties) as members:
+        route = Route(f"http://127.0.0.1:{port}")
+        assert set(members.map(lambda _: ask(route, b""), range(everyone.parties))) == {(204, b"")}
+
+
+def test_a_large_body_is_not_copied_for_each_member_in_either_direction():
+    model = bytes(32 * LIMIT)
+
+    async def swap(request):
+        parts = in_thread(body_of(request, len(model)), asyncio.get_running_loop())
+        assert await asyncio.to_thread(sum, map(len, parts)) == len(model)
+        return Answer(HTTPStatus.OK, model)
+
+    def member(port):
+        with Route(f"http://127.0.0.1:{port}").post("/", {}, [model], 30) as reply:
+            return sum(map(len, reply.stream()))
+
+    with echoing(handle=swap) as port, ThreadPoolExecutor(4) as members:
+        tracemalloc.start()
+        try:
+            assert set(members.map(member, [port] * 4)) == {len(model)}
+            assert tracemalloc.get_traced_memory()[1] < len(model) / 2
+        finally:
+            tracemalloc.stop()
