@@ -21,6 +21,7 @@ from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.testbed import fork_server
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_REAPING_SECONDS = 10
 
 
 class _ForkServer:
@@ -118,9 +119,8 @@ class Fork:
 
     def stop(self) -> None:
         self.kill()
-        while self.running:
-            with suppress(psutil.TimeoutExpired):
-                self._process.wait(0.1)
+        with suppress(psutil.TimeoutExpired):
+            self._process.wait(_REAPING_SECONDS)  # its threads hold its ports and locks until the last has gone
         self._line.close()
 
 
