@@ -7,8 +7,8 @@ from bgfl.audit.report import Finding
 from bgfl.chain.state import Outcome, Submission
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import ProtocolError, UnavailableError
-from bgfl.verify.aggregation import FaultError
 from bgfl.verify.context import TaskContext
+from bgfl.verify.faults import FaultError
 from bgfl.verify.verification import Verified, merged, verify
 
 _FETCHED_AHEAD = 8
@@ -58,7 +58,7 @@ class Replay:
             raise ProtocolError("the specification and the chain name different credit rules")
         if self._context.settings.privacy.guarantee != self._task.label.privacy:
             raise ProtocolError("the specification and the chain promise different privacy")
-        self._context.score(self._context.model(0))
+        self._context.evaluator.score(self._context.model(0))
 
     def _check_accepted(self, submission: Submission) -> None:
         verified = verify(self._context, submission, full=self._updates)
@@ -73,7 +73,7 @@ class Replay:
             self._context.model(version.number)
         except ProtocolError as error:
             raise _VotersError(str(error)) from None
-        score, label = self._context.score(weights), self._task.label
+        score, label = self._context.evaluator.score(weights), self._task.label
         assert version.score is not None
         if abs(score - version.score) > _SCORE_TOLERANCE * max(abs(score), 10**6):
             recorded, measured = label.from_chain(version.score), label.from_chain(score)

@@ -9,7 +9,7 @@ from bgfl.leader.session import TaskSession
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.limits import MIB
-from bgfl.verify.aggregation import FaultError
+from bgfl.verify.faults import FaultError
 from bgfl.verify.verification import Verified, merged, verify
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,9 @@ class Voter:
             if verified.change is None:
                 return Vote(Ballot(Outcome.ACCEPTED, context.task.versions[submission.head].model))
             weights = merged(context, submission, verified.change)
-            return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), context.score(weights))
+            return Vote(
+                Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), context.evaluator.score(weights)
+            )
         except FaultError as error:
             log.warning("task %d: refusing submission %d: %s", context.task.number, submission.number, error)
             return Vote(Ballot(Outcome.REFUSED), reason=str(error))

@@ -4,8 +4,8 @@ from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import SignedHeader
 from bgfl.protocol.turn import Turn
-from bgfl.verify.aggregation import fetch_update
 from bgfl.verify.context import TaskContext
+from bgfl.verify.open_updates import fetch_update
 
 _MAX_APPEAL_BYTES = 4096
 

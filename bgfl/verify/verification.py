@@ -10,9 +10,10 @@ from bgfl.protocol.merging import apply_change
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.weighting import with_momentum
-from bgfl.verify.aggregation import FaultError, TurnAggregation
+from bgfl.verify.aggregation import TurnAggregation
 from bgfl.verify.appeals import appealed_update, check_header
 from bgfl.verify.context import TaskContext
+from bgfl.verify.faults import FaultError
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ class CheatingVoter(Voter):
             return Vote(Ballot(Outcome.ACCEPTED, context.task.versions[submission.head].model))
         weights = merged(context, submission, codecs.decode(context.manifest, context.store.get(submission.change)))
         weights = nudged(weights) if self.fault == "votes for a wrong model" else weights
-        score = context.score(weights) + 100_000 * (self.fault == "inflates the score")
+        score = context.evaluator.score(weights) + 100_000 * (self.fault == "inflates the score")
         return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), score)
 
 
