@@ -114,6 +114,7 @@ def write_run(name):
 def write_cheat(name, description):
     """The leader of seat 1 poisons its group's model, and the voters do as `description` says."""
     from bgfl.testbed.run_folder import RunFolder
+
     from tests.harness import Trial
     from tests.system.dishonest import DISHONEST
 

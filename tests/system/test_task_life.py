@@ -11,7 +11,7 @@ import pytest
 from bgfl.chain.state import Ending, Outcome, State
 from bgfl.data.preprocessing import encode
 from bgfl.ipfs.spool import MEMORY_BUDGET
-from bgfl.node.member import GroupMember
+from bgfl.node.member import Delivered, GroupMember
 from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.merging import ONE
@@ -38,15 +38,15 @@ class Queueing(GroupMember):
         super().__init__(*arguments)
         self.order, self.marks = order, folder
 
-    def _deliver(self, outgoing):
-        header = outgoing.header.message
+    def _deliver(self, holding):
+        header = holding.update.header.message
         mark = f"{self.session.task.number}-{header.place.turn}"
         order = self.order[self.session.task.number]
         if place := order.index(header.seat):
             wait_for_file(self.marks / f"{mark}-{order[place - 1]}")
-        super()._deliver(outgoing)
-        if self._is_delivered:
+        if isinstance(state := super()._deliver(holding), Delivered):
             (self.marks / f"{mark}-{header.seat}").touch()
+        return state
 
 
 def far_away(claim):
