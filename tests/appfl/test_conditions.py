@@ -6,7 +6,7 @@ import pytest
 
 from bgfl.protocol.errors import InputError
 from bgfl.testbed.faults.conditions import Conditions, Line, Paced
-from bgfl.testbed.run.consortium import NodePlan
+from bgfl.testbed.nodes import NodePlan
 from tests.harness import bgfl, bgfl_json, blobs
 
 

@@ -13,7 +13,7 @@ from bgfl.node.links import HttpLink
 from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.errors import InputError, UnavailableError
-from bgfl.testbed.run.consortium import NodePlan
+from bgfl.testbed.nodes import NodePlan
 from tests.harness import wait_for_file
 
 ENDLESS = {"groups.count": 2, "stop.rounds": 100_000, "step.grace": 0.5}

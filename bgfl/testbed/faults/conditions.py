@@ -24,7 +24,7 @@ from bgfl.protocol.messages import SignedHeader, StepId
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.traffic import Meter
 from bgfl.protocol.turn import Turn
-from bgfl.testbed.run.consortium import NodePlan
+from bgfl.testbed.nodes import NodePlan
 
 _NUMBER = r"(\d{1,6}(?:\.\d+)?)"
 _NO_NETWORK = "the network"

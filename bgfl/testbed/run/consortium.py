@@ -11,8 +11,7 @@ from bgfl.keys.cards import Card
 from bgfl.keys.identity import Identity
 from bgfl.services.network import LocalNetwork
 from bgfl.services.supervising import Supervisor
-from bgfl.testbed.nodes import NodePlan as NodePlan
-from bgfl.testbed.nodes import NodeProcess, start_nodes
+from bgfl.testbed.nodes import NodePlan, NodeProcess, start_nodes
 
 
 class Members(Supervisor):
