@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from bgfl.chain.state import Ballot, Model, Outcome, Role, Vote
 from bgfl.data.sources import choose_data_settings, source_from_arrays
 from bgfl.keys.identity import Identity
 from bgfl.protocol.cid import cid_from_hash
+from bgfl.protocol.errors import BgflError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement, LedgerRecord
 from bgfl.protocol.settings import TaskSettings
@@ -38,11 +40,21 @@ class Puppets:
         for chain in self._nodes.values():
             chain.announce("http://127.0.0.1:0")
 
-    def start_task(self, groups: int, **changes: object) -> int:
+    def open_task(self, groups: int, **changes: object) -> int:
         rows = source_from_arrays(np.arange(80.0).reshape(40, 2), np.arange(40) % 2)
         settings = TaskSettings().changed({"groups.count": groups, "stop.rounds": 100_000, **changes})
         settings = settings.model_copy(update={"data": choose_data_settings(rows, settings.data)[0]})
-        number = self.client.open(draft_task(settings, rows))
+        return self.client.open(draft_task(settings, rows))
+
+    def decline(self, number: int, reason: str) -> None:
+        """Every node does, and so the task fails."""
+        for chain in self._nodes.values():
+            chain.decline(number, reason)
+        with suppress(BgflError):
+            self.client.group(number)
+
+    def start_task(self, groups: int, **changes: object) -> int:
+        number = self.open_task(groups, **changes)
         for chain, spot in zip(self._nodes.values(), lay_out(len(self._nodes), groups, 0), strict=True):
             chain.join(number, Claim(500, 10_000, 1, *(round(1000 * kilometres) for kilometres in spot.position)))
         self.client.group(number)
@@ -51,20 +63,24 @@ class Puppets:
         self._record = self.client.store(self.task).put_record(record)
         return number
 
-    def submit(self, choice: Outcome = Outcome.ACCEPTED, reason: str = "") -> None:
+    def submit(
+        self, choice: Outcome = Outcome.ACCEPTED, reason: str = "", *, score: float | None = None, weight: int = 2**90
+    ) -> None:
         """The next group submits, and a bare majority votes for `choice`. One seat in five is mostly harmful."""
         task, draw = self.task, self._random.random
-        turn = task.groups[len(task.submissions) % len(task.groups) + 1].turn
+        turns = [group.turn for group in task.groups.values() if group.turn]
+        turn = turns[len(task.submissions) % len(turns)]
         harms = {seat: draw() < (0.1 if seat % 5 else 0.8) for seat in sorted(turn.members)}
         verdicts = [Judgement(seat, Verdict.HARMFUL if bad else Verdict.HELPFUL, 0, 0) for seat, bad in harms.items()]
-        self._at(turn.leader).submit(task, turn, self._record, self._record, 2**90, verdicts)
+        self._at(turn.leader).submit(task, turn, self._record, self._record, weight, verdicts)
         self.client.reader.refresh()
         submission = task.under_vote
         digest = hashlib.sha256(str(submission.number).encode())
         ballot = Ballot(choice, Model(cid_from_hash(digest.digest()), digest.hexdigest()))
-        score = task.label.to_chain(0.95 - 0.8 / submission.number**0.5 + 0.01 * draw())
+        rising = 0.95 - 0.8 / submission.number**0.5 + 0.01 * draw()
+        vote = Vote(ballot, task.label.to_chain(rising if score is None else score), reason)
         for seat in submission.committee[: len(submission.committee) // 2 + 1]:
-            self._at(seat).vote(task, submission.number, seat, Vote(ballot, score, reason))
+            self._at(seat).vote(task, submission.number, seat, vote)
         self.client.reader.refresh()
 
     def unseat_leader(self, group: int) -> None:
@@ -74,6 +90,15 @@ class Puppets:
             if self.task.groups[group].turn is turn:
                 self._at(seat).complain(self.task, seat, turn)
                 self.client.reader.refresh()
+
+    def disband(self, group: int) -> None:
+        """Its members leave, so that nobody can lead it, and the contract merges it into another."""
+        for seat in sorted(self.task.groups[group].members):
+            self._at(seat).move(self.task.number, seat, 0)
+        self.client.reader.refresh()
+        staying = next(seat.number for seat in self.task.seats.values() if seat.group)
+        self._at(staying).expire_turn(self.task.number, self.task.groups[group].turn)
+        self.client.reader.refresh()
 
     def close(self) -> None:
         self.network.stop()

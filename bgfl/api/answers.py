@@ -3,17 +3,29 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from bgfl.api.activity import Activity, Instant, TurnSpan
-from bgfl.api.views import Costs, CreditSeries, Moment, Page, TurnView, Window
+from bgfl.api.specifications import Specifications
+from bgfl.api.updates import Records, updates_of
+from bgfl.api.views import (
+    Costs,
+    CreditSeries,
+    Moment,
+    Page,
+    Participation,
+    SpecificationView,
+    SpecifiedTask,
+    TurnView,
+    UpdateView,
+    Window,
+)
 from bgfl.chain.state import Member, Task
 from bgfl.client import viewing, views
 from bgfl.client.client import Client
 from bgfl.client.lookup import NotFoundError, find_version
-from bgfl.ipfs.store import fetch_specification
-from bgfl.protocol.errors import BgflError, UnavailableError
+from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.merging import ONE
 
 EVERYTHING = Window()
@@ -29,11 +41,20 @@ class Answers:
         self._state, self._lock = client.reader.state, client.reader.changed
         self._gas: dict[int, tuple[int, int]] = {}  # by task: transactions counted, and their gas
         self._counting = threading.Lock()
-        self._shapes: dict[int, tuple[int, int]] = {}  # by task: steps in a turn, and the model's bytes
+        self.specifications, self.records = Specifications(client.kubo), Records(client)
 
     def tasks(self, window: Window = EVERYTHING) -> Page[views.TaskSummary]:
         with self._lock:
             return window.over(list(self._state.tasks.values()), partial(viewing.task_summary, self._state))
+
+    def specified_tasks(self, window: Window = EVERYTHING) -> Page[SpecifiedTask]:
+        page = self.tasks(window)
+        specifications = self.specifications.of_all(self._state.task(each.task) for each in page.items)
+        pairs = zip(page.items, specifications, strict=True)
+        return window.page([SpecifiedTask(**dict(task), specification=each) for task, each in pairs], page.total)
+
+    def specification(self, number: int) -> SpecificationView | None:
+        return self.specifications.of(self._state.task(number))
 
     def status(self, number: int) -> views.TaskStatus:
         with self._task(number) as task:
@@ -95,6 +116,28 @@ class Answers:
     def node(self, address: str) -> views.NodeView:
         return self.client.describe_nodes([self._member(address)])[0]
 
+    def node_tasks(self, address: str, window: Window = EVERYTHING) -> Page[Participation]:
+        address = self._member(address).address
+        with self._lock:
+            tasks = [task for task in self._state.tasks.values() if address in task.seat_of]
+        specifications = self.specifications.of_all(window.cut(tasks))
+        with self._lock:
+            parts = [
+                Participation(
+                    task=viewing.task_summary(self._state, task),
+                    seat=viewing.credits(self._state, task, [task.seats[task.seat_of[address]]])[0],
+                    screened=specification.screened if specification else None,
+                )
+                for task, specification in zip(window.cut(tasks), specifications, strict=True)
+            ]
+        return window.page(parts, len(tasks))
+
+    def node_updates(self, address: str, window: Window = EVERYTHING) -> Page[UpdateView]:
+        address = self._member(address).address
+        with self._lock:
+            updates = updates_of(self._state, address)
+        return window.page(self.records.views(window.cut(updates)), len(updates))
+
     def node_credits(self, address: str, window: Window = EVERYTHING) -> Page[views.CreditMove]:
         address = self._member(address).address
         with self._lock:
@@ -108,7 +151,8 @@ class Answers:
             activity = self.activity.tasks[number]
             transactions, verdicts = list(activity.transactions), activity.verdicts
         gas = self._gas_of(number, transactions) if gas is None else gas
-        steps, size = self._shape_of(task) or (None, None)
+        specification = self.specifications.of(task)
+        steps, size = (specification.steps, specification.model_bytes) if specification else (None, None)
         updates = steps and steps * verdicts
         return Costs(
             gas=gas,
@@ -157,13 +201,6 @@ class Answers:
                 counted, gas = counted + len(batch), gas + sum(int(receipt["gasUsed"], 16) for receipt in receipts)
                 self._gas[number] = counted, gas
             return gas
-
-    def _shape_of(self, task: Task) -> tuple[int, int] | None:
-        if task.number not in self._shapes:
-            with suppress(BgflError):
-                specification = fetch_specification(self.client.kubo, task.specification)
-                self._shapes[task.number] = specification.settings.step.count, specification.manifest.moving_bytes
-        return self._shapes.get(task.number)
 
 
 def _moment(instant: Instant | None) -> Moment | None:

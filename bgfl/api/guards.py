@@ -1,4 +1,4 @@
-"""Who gets an answer: the token, and the names by which the server may be called."""
+"""Who gets an answer: the token, the size of an upload, and the names by which the server may be called."""
 
 import hashlib
 import hmac
@@ -14,10 +14,12 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.limits import MIB
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"\[?(.*?)\]?(?::\d*)?")
@@ -54,6 +56,18 @@ class TokenRoute(APIRoute):
             return await handle(request)
 
         return guarded
+
+
+class SizeGuard(RequestBodyLimitMiddleware):
+    """Names the limit to a client that declares more, before anything is read. Starlette stops the others at it."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        declared = Headers(scope=scope).get("Content-Length", "") if scope["type"] == "http" else ""
+        if declared.isdecimal() and int(declared) > self.max_body_size:
+            detail = f"an upload has at most {self.max_body_size // MIB} MiB; publish larger files with `bgfl publish`"
+            await JSONResponse({"detail": detail}, 413)(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
 
 
 class HostGuard:

@@ -1,40 +1,56 @@
 """The dashboard of one task as a single file, with the API's answers inside it."""
 
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bgfl.api.answers import Answers
 from bgfl.api.page import dashboard_page
+from bgfl.api.run_facts import Baselines, RunFacts
+from bgfl.api.updates import FETCHERS
+from bgfl.api.views import Window
 from bgfl.client.client import Client
 from bgfl.local.files import write_atomically
-from bgfl.protocol.base import Record
 
-_FETCHERS = 4
+__all__ = ["Report", "RunFacts", "write_report"]
 
-
-class RunFacts(Record):
-    """What only the one who ran every node can know."""
-
-    task: int
-    gas: int
-    wire_bytes: Mapping[str, int]
-    test: Mapping[str, float]
-    attackers: Mapping[str, str]
-    """The kind of attack, by address."""
+_LATEST_UPDATES = Window(limit=100)  # what the API gives when no window is asked for
 
 
-def write_report(path: Path, client: Client, run: RunFacts) -> None:
-    """`client` is a new one. The report holds no key and no weights."""
-    answers, number = Answers(client), run.task
-    task, nodes = client.reader.refresh().task(number), answers.nodes()
+@dataclass
+class Report:
+    """It holds no key and no weights, and needs no chain any more."""
+
+    path: Path
+    run: RunFacts
+    snapshot: dict[str, object]
+
+    def add_baselines(self, baselines: Baselines) -> None:
+        """They are trained once the consortium has stopped."""
+        self.run = self.run.model_copy(update={"baselines": baselines})
+        self.write()
+
+    def write(self) -> None:
+        write_atomically(self.path, dashboard_page(self.snapshot | {"/run": self.run}).encode())
+
+
+def write_report(path: Path, client: Client, run: RunFacts) -> Report:
+    """`client` is a new one."""
+    report = Report(path, run, _snapshot(Answers(client), run))
+    report.write()
+    return report
+
+
+def _snapshot(answers: Answers, run: RunFacts) -> dict[str, object]:
+    number = run.task
+    task, nodes = answers.client.reader.refresh().task(number), answers.nodes()
     models, root = answers.models(number), f"/tasks/{number}"
     snapshot: dict[str, object] = {
-        "/run": run,
         "/tasks": answers.tasks(),
         "/nodes": nodes,
         root: answers.status(number),
+        f"{root}/specification": answers.specifications.of(task),
         f"{root}/models": models,
         f"{root}/turns": answers.turns(number),
         f"{root}/credits": answers.credits(number),
@@ -43,10 +59,13 @@ def write_report(path: Path, client: Client, run: RunFacts) -> None:
     }
     for model in models.items:
         snapshot[f"{root}/models/{model.version}"] = model
-    with ThreadPoolExecutor(_FETCHERS) as threads:  # most of the time goes in waiting for each record from IPFS
-        for detail in threads.map(partial(client.describe_submission, task), task.submissions):
+    with ThreadPoolExecutor(FETCHERS) as threads:  # most of the time goes in waiting for each record from IPFS
+        for detail in threads.map(partial(answers.records.detail, task), task.submissions):
             snapshot[f"{root}/submissions/{detail.submission}"] = detail
     for node in nodes.items:
-        snapshot[f"/nodes/{node.address}"] = node
-        snapshot[f"/nodes/{node.address}/credits"] = answers.node_credits(node.address)
-    write_atomically(path, dashboard_page(snapshot).encode())
+        at = f"/nodes/{node.address}"
+        snapshot[at] = node
+        snapshot[f"{at}/tasks"] = answers.node_tasks(node.address)
+        snapshot[f"{at}/credits"] = answers.node_credits(node.address)
+        snapshot[f"{at}/updates"] = answers.node_updates(node.address, _LATEST_UPDATES)
+    return snapshot

@@ -10,10 +10,9 @@ from types import FrameType
 import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from bgfl.api.answers import Answers
-from bgfl.api.guards import HostGuard
+from bgfl.api.guards import HostGuard, SizeGuard
 from bgfl.api.index import Index
 from bgfl.api.page import dashboard_page
 from bgfl.api.routes import events, read, write
@@ -85,14 +84,13 @@ def _app(service: ApiState, names: Collection[str]) -> FastAPI:
     app.state.service = service
     for routes in (read, write, events):
         app.include_router(routes.router, prefix="/v1")
-    page = dashboard_page()
 
     @app.get("/", include_in_schema=False)
     async def dashboard() -> HTMLResponse:
-        return HTMLResponse(page)
+        return HTMLResponse(dashboard_page())
 
     app.add_exception_handler(BgflError, _problem)
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_UPLOAD_BYTES)
+    app.add_middleware(SizeGuard, max_body_size=MAX_UPLOAD_BYTES)
     app.add_middleware(HostGuard, names=names)
     return app
 

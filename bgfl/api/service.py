@@ -1,5 +1,6 @@
 """What every route works with."""
 
+import secrets
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -19,6 +20,7 @@ class ApiState:
     index: Index
     uploads: UploadPublisher
     token: str = field(repr=False)
+    instance: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def current(self) -> Answers:
         """Up to date with the chain, or `UnavailableError`."""
@@ -47,6 +49,7 @@ _MEANINGS = {
     403: "The server's key is not entitled to this, or the server has no key.",
     404: "There is no such task, group, submission, version or node.",
     409: "The task's state does not allow this.",
+    413: "The upload is past the limit.",
     502: "The chain or IPFS answered with something that breaks the protocol.",
     503: "The chain or IPFS cannot be reached.",
 }

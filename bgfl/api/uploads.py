@@ -1,10 +1,14 @@
 """Publishing what was uploaded. It is data alone: no setting may name a file on the server, or bring code."""
 
+import errno
 import logging
 import os
 import re
 import shutil
 import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO
@@ -12,7 +16,7 @@ from typing import BinaryIO
 from bgfl.chain.state import State
 from bgfl.client.client import Client
 from bgfl.data.toml_files import read_toml
-from bgfl.protocol.errors import BgflError, InputError
+from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.settings import TaskSettings
 
@@ -20,24 +24,25 @@ log = logging.getLogger(__name__)
 
 MAX_UPLOAD_BYTES = 256 * MIB
 _MAX_TASK_FILE_BYTES = MIB
+_FRAMES_LOGGED = 20
 _ENDING = re.compile(r"(\.[A-Za-z0-9]{1,8}){0,2}\Z")
+USING_PYTORCH = threading.Lock()
+"""Its seed and its tracer are global, and one model at a time bounds the memory."""
 
 
 class UploadPublisher:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._drafting = threading.Lock()  # PyTorch's seed is global, and one upload at a time bounds the memory
 
     def publish(self, task_file: BinaryIO, validation: BinaryIO, validation_name: str) -> int:
         ending = _ENDING.search(validation_name[-20:])
-        with TemporaryDirectory() as folder, self._drafting:
-            rows = Path(folder, f"validation{ending[0] if ending else ''}")
+        with _workspace() as folder:
+            settings = _settings(task_file, folder / "task.toml")
+            rows = folder / f"validation{ending[0] if ending else ''}"
             with rows.open("wb") as file:
                 shutil.copyfileobj(validation, file)
-            try:
-                draft = self._client.draft(_settings(task_file, Path(folder, "task.toml")), rows)
-            except InputError as error:
-                raise InputError(str(error).replace(folder + os.sep, "")) from None
+            with USING_PYTORCH:
+                draft = self._client.draft(settings, rows)
         number = self._client.open(draft)
         self._start_later(number)
         return number
@@ -58,6 +63,24 @@ class UploadPublisher:
                 log.warning("task %d could not be grouped: %s. Try `bgfl publish --resume %d`", number, error, number)
 
         threading.Thread(target=start, name=f"task {number}", daemon=True).start()
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
+    """A folder for an upload's files. Whatever goes wrong with them becomes an answer that names no path."""
+    try:
+        with TemporaryDirectory() as folder:
+            try:
+                yield Path(folder)
+            except BgflError as error:
+                raise InputError(str(error).replace(folder + os.sep, "")) from None
+    except BgflError:
+        raise
+    except Exception as error:  # the libraries that parse files and build models share no class of error
+        log.error("an upload could not be used: %s", traceback.format_exc(limit=-_FRAMES_LOGGED))
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UnavailableError("the server has no room for the upload") from None
+        raise InputError(f"the upload cannot be used ({type(error).__name__}); the server's log has more") from None
 
 
 def _settings(upload: BinaryIO, path: Path) -> TaskSettings:

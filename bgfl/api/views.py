@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeVar
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
-from bgfl.client.views import Who
+from bgfl.client.views import Credit, RulingView, TaskSummary, Who
 from bgfl.protocol.base import Record
 
 Item = TypeVar("Item")
@@ -65,6 +65,42 @@ class CreditSeries(Record):
     credits: dict[str, list[float | None]] = Field(description="By address; None before the node was seated.")
 
 
+class SpecificationView(Record):
+    """What a task predicts, and how it is set."""
+
+    kind: str = Field(description="classification or regression.")
+    target: str | None = Field(description="The column to predict. Arrays have none.")
+    classes: tuple[str, ...]
+    columns: tuple[str, ...] = Field(description="Those that it predicts from. Arrays have none.")
+    input_shape: tuple[int, ...] = Field(description="Of one encoded example.")
+    model_bytes: int
+    steps: int = Field(description="In each submission.")
+    screened: bool = Field(description="If not, the verdict `helpful` only says that an update was well formed.")
+    settings: dict[str, JsonValue] = Field(description="By the names that `--set` takes.")
+
+
+class SpecifiedTask(TaskSummary):
+    specification: SpecificationView | None = Field(description="None while IPFS has not supplied it.")
+
+
+class Participation(Record):
+    """A node's part in one task."""
+
+    task: TaskSummary
+    seat: Credit
+    screened: bool | None = Field(description="None without the task's specification.")
+
+
+class UpdateView(Record):
+    """What one accepted submission made of a node's updates."""
+
+    task: int
+    submission: int
+    verdict: str
+    rulings: tuple[RulingView, ...]
+    record_unread: str | None = Field(description="Why there are no rulings.")
+
+
 class Costs(Record):
     gas: int = Field(description="Of the task's transactions, from publishing on.")
     transactions: int
@@ -88,6 +124,8 @@ class Health(Record):
     status: Literal["ok"]
     chain_id: int
     block: int
+    events: int = Field(description="The id of the latest event. While it stands still, there is no news.")
+    instance: str = Field(description="New at each start of the server, which may then be serving another chain.")
     address: str | None = Field(description="The account with which this server publishes, cancels and opens files.")
 
 

@@ -1,7 +1,10 @@
 import shutil
+from contextlib import closing
 
 import pytest
 
+from benchmarks.puppets import Puppets
+from bgfl import Client
 from bgfl.testbed.faults.attacks import ATTACKS
 from tests.api.serving import Served
 from tests.publisher.standing import Standing
@@ -37,6 +40,19 @@ def cancel_leftovers(standing):
             client.cancel(task.task)
 
 
+@pytest.fixture(scope="package")
+def puppets(tmp_path_factory):
+    """For states that are quicker to stage than to train. Each test starts a task of its own."""
+    with closing(Puppets(tmp_path_factory.mktemp("puppets"), [f"site-{letter}" for letter in "abcdefgh"])) as puppets:
+        yield puppets
+
+
+@pytest.fixture(scope="package")
+def stage(puppets):
+    with Served(Client(puppets.connection, key=puppets.publisher)) as served:
+        yield served
+
+
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
@@ -51,7 +67,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A test fails if the page throws, or if it logs an error that the test has not taken from `page.errors`."""
-    page = browser.new_page()
+    page = browser.new_context(has_touch=True).new_page()
     page.errors = []
     page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
     page.on("pageerror", lambda error: page.errors.append(error.stack))

@@ -1,27 +1,13 @@
+"""The dashboard and the report of tasks that real nodes train."""
+
 import re
 import zipfile
-from contextlib import closing
 
 from playwright.sync_api import expect
 
-from benchmarks.puppets import Puppets
-from bgfl import Client
 from bgfl.api.report import RunFacts, write_report
-from bgfl.chain.state import Outcome
-from tests.api.serving import TOKEN, Served
-
-expect.set_options(timeout=60_000)
-MARKUP = "</script><img src=x onerror=document.body.remove()>"
-
-
-def figure(page, name):
-    return page.locator(".tile", has=page.locator("dt", has_text=name)).locator(".figure")
-
-
-def rows(page, card):
-    body = page.get_by_role("region", name=card, exact=True).locator("tbody tr")
-    expect(body.first).to_be_visible()
-    return [row.split("\t") for row in body.all_inner_texts()]
+from tests.api.browsing import card, figure, rows
+from tests.api.serving import TOKEN
 
 
 def check_task_page(page, api):
@@ -34,6 +20,12 @@ def check_task_page(page, api):
         assert abs(shown[node["name"]][0] - node["credit"]) <= 0.0005001
         assert shown[node["name"]][1] == node["verdicts"].get("harmful", 0)
     assert rows(page, "Not taking part") == [["node-07", "It has no dataset named 'default'"]]
+    expect(card(page, "Result")).to_contain_text(f"Version {task['best_version']} of")
+    expect(card(page, "Result")).to_contain_text(task["model_cid"])
+    specification = api.get("/tasks/1/specification")
+    assert specification["target"] == "kind" and specification["columns"] and specification["classes"]
+    for words in ("kind", ", ".join(specification["columns"]), ", ".join(specification["classes"])):
+        expect(card(page, "What it predicts")).to_contain_text(words)
     expect(page.locator(".map a")).to_have_count(6)
     expect(page.locator(".map a path")).to_have_count(2)
     expect(page.locator("canvas")).to_have_count(3)
@@ -44,7 +36,11 @@ def check_attackers_trail(page, api, address):
     page.get_by_role("region", name="Nodes", exact=True).get_by_role("link", name="node-02").press("Enter")
     expect(page.locator("h1")).to_have_text("node-02")
     move = next(move for move in api.get(f"/nodes/{address}/credits")["items"] if move["cause"] == "harmful")
-    assert any(row[4] == "Its update was harmful" for row in rows(page, "Why it moved"))
+    updates = api.get(f"/nodes/{address}/updates")["items"]
+    dropped = [update for update in updates if update["rulings"][0]["weight"] == 0 and update["task"] == 1]
+    assert dropped and all(update["rulings"][0]["reason"] for update in dropped)
+    expect(card(page, "Standing")).to_contain_text(re.compile(r"[1-9]\d* of its last \d+ updates got no weight"))
+    assert any("no weight" in row[2] and row[3] == "0.0%" and row[4] for row in rows(page, "Its updates"))
     page.evaluate("path => location.hash = path", f"/tasks/1/submissions/{move['submission']}")
     made = api.get(f"/tasks/1/submissions/{move['submission']}")
     ruling = next(member for member in made["verdicts"] if member["address"] == address)["rulings"][0]
@@ -60,7 +56,9 @@ def test_the_figures_on_the_page_equal_the_apis(standing, api, page):
     page.on("request", lambda request: asked.append(request.url))
     page.goto(f"{api.url}/#/tasks/1")
     check_task_page(page, api)
-    expect(page.locator(".tiles")).to_contain_text(f"{api.get('/tasks/1/costs')['gas_per_update']:,} an update")
+    expect(page.locator(".tile", has_text="Gas")).to_contain_text(
+        f"{api.get('/tasks/1/costs')['gas_per_update']:,} an update"
+    )
     check_attackers_trail(page, api, standing.nodes[1].address)
     assert all(url.startswith(api.url) for url in asked)
 
@@ -77,13 +75,6 @@ def test_the_report_shows_the_same_with_no_server(standing, api, page, tmp_path)
     expect(page.get_by_text("attacker: noise")).to_have_count(1)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     check_attackers_trail(page, api, attacker)
-
-
-def test_a_private_task_shows_its_guarantee(standing, api, page, cancel_leftovers):
-    client = standing.client()
-    number = client.open(client.draft(standing.settings({"privacy.epsilon": 3, "dataset": "held by nobody"})))
-    page.goto(f"{api.url}/#/tasks/{number}")
-    expect(page.locator(".tile", has_text="Privacy")).to_contain_text(re.compile("ε 3.*δ 0.00001"))
 
 
 def test_a_live_task_grows_without_a_reload_and_obeys_only_the_token(standing, api, page, cancel_leftovers):
@@ -107,35 +98,3 @@ def test_a_live_task_grows_without_a_reload_and_obeys_only_the_token(standing, a
         page.get_by_role("button", name="Download", exact=True).click()
     names = zipfile.ZipFile(download.value.path()).namelist()
     assert f"task-{number}-version-{task['best_version']}/model.safetensors" in names
-
-
-def test_empty_missing_and_disconnected_states_and_other_peoples_text(page, tmp_path):
-    with closing(Puppets(tmp_path, [MARKUP, "b", "c"])) as puppets:
-        with Served(Client(puppets.connection)) as api:
-            page.goto(api.url)
-            expect(page.get_by_text("No task has been published.")).to_be_visible()
-            puppets.start_task(1, name=MARKUP, description=MARKUP)
-            page.get_by_role("link", name=MARKUP).click()
-            expect(page.get_by_text("No version has been made yet.")).to_be_visible()
-            puppets.submit(Outcome.REFUSED, MARKUP)
-            page.get_by_role("region", name="Submissions").get_by_role("link", name="1", exact=True).click()
-            assert {row[3] for row in rows(page, "Votes")} == {MARKUP}
-            assert not page.errors and not page.locator("img").count()
-            page.evaluate("location.hash = '/tasks/2'")
-            expect(page.get_by_text("There is no task 2")).to_be_visible()
-            page.evaluate("location.hash = '/tasks/1'")
-            expect(figure(page, "Versions")).to_have_text("0")
-            puppets.network.chain.stop()
-            expect(page.locator("#connection")).to_have_text("chain down")
-            puppets.network.chain.start()
-            expect(page.locator("#connection")).to_have_text("live")
-        expect(page.locator("#connection")).to_have_text("disconnected")
-        puppets.submit()
-        with Served(Client(puppets.connection), port=int(api.url.rpartition(":")[2])):
-            expect(figure(page, "Versions")).to_have_text("1")
-            expect(page.locator("#banner")).to_be_hidden()
-            facts = RunFacts(task=1, gas=0, wire_bytes={"uplink": 0, "wide_area": 0}, test={}, attackers={})
-            write_report(tmp_path / "report.html", Client(puppets.connection), facts)
-            page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("h1 bdi")).to_have_text(MARKUP)
-    page.errors[:] = [error for error in page.errors if not error.startswith("Failed to load resource")]

@@ -7,6 +7,8 @@ import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import onnx
 import pytest
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
@@ -121,6 +123,17 @@ def test_downloads_match_the_digest_on_chain(api, tmp_path):
     archive = api.request("GET", "/v1/tasks/1/models/2/download", headers=AUTHORISED).data
     zipfile.ZipFile(io.BytesIO(archive)).extractall(tmp_path)
     assert load_export(tmp_path / "task-1-version-2").provenance.cid == model["cid"]
+    onnx.checker.check_model(tmp_path / "task-1-version-2" / "model.onnx", full_check=True)
+
+
+def test_a_download_never_runs_a_models_own_code(puppets, stage, tmp_path):
+    file, witness = tmp_path / "model.py", tmp_path / "ran"
+    file.write_text(f"import torch\nopen({str(witness)!r}, 'w').close()\nloss = torch.nn.functional.cross_entropy\n")
+    number = puppets.open_task(1, **{"model.file": str(file)})
+    witness.unlink()
+    archive = stage.request("GET", f"/v1/tasks/{number}/models/0/download", headers=AUTHORISED).data
+    endings = {name.rpartition(".")[2] for name in zipfile.ZipFile(io.BytesIO(archive)).namelist()}
+    assert "py" in endings and "onnx" not in endings and not witness.exists()
 
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer \xe9"}])
@@ -151,13 +164,47 @@ def test_a_bad_upload_is_refused_with_its_cause(standing, api, task, name, cause
     assert api.get("/tasks")["total"] == before
 
 
+def npz_that_claims(shape):
+    header, archive = io.BytesIO(), io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": shape})
+    with zipfile.ZipFile(archive, "w") as members:
+        members.writestr("x.npy", header.getvalue())
+        members.writestr("y.npy", header.getvalue())
+    return archive.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "content"),
+    [
+        ("", "v.npz", npz_that_claims((10**9, 10**7))),
+        ("a = " + "[" * 50_000, "v.csv", None),
+        (TASK + f"model.hidden = [{10**17}]", "v.csv", None),
+        (TASK + f"model.hidden = [{10**30}]", "v.csv", None),
+        *((TASK, f"v.{ending}", b"PK\x03\x04PAR1\x00\xff" * 9) for ending in ("parquet", "xlsx", "csv.gz", "npy")),
+    ],
+    ids=["false header", "deep TOML", "wide model", "wider model", "parquet", "xlsx", "gzip", "npy"],
+)
+def test_no_upload_is_a_server_error(standing, api, task, name, content):
+    response = api.publish(task, content or standing.validation.read_bytes(), name)
+    assert response.status == 400 and "/tmp" not in response.json()["detail"]
+
+
+def test_the_largest_settings_are_published_or_refused(standing, api, cancel_leftovers):
+    largest = {"step.count": 100, "step.deadline": 604_800, "vote.deadline": 604_800, "selection.window": 604_800}
+    largest |= {"stop.rounds": 10**6, "stop.patience": 10**6, "stop.time_limit": 31_449_600, "stop.target": 1e300}
+    largest |= {"selection.compute": 1e12, "selection.latency": 3600, "groups.count": 10**30}
+    task = "\n".join(['data.target = "kind"', 'dataset = "none"', *(f"{name} = {it}" for name, it in largest.items())])
+    assert api.publish(task, standing.validation.read_bytes()).status in (201, 400, 409)
+
+
 def test_a_path_in_the_task_file_is_never_read(standing, api):
     assert api.publish(TASK.replace("validation.csv", str(standing.validation)), b"").status == 400
 
 
 def test_an_upload_past_the_limit_is_refused_before_it_is_sent(api):
     size = {"Content-Length": str(MAX_UPLOAD_BYTES + 1), "Content-Type": "multipart/form-data; boundary=x"}
-    assert api.request("POST", "/v1/tasks", body=b"", headers=AUTHORISED | size | {"Connection": "close"}).status == 413
+    response = api.request("POST", "/v1/tasks", body=b"", headers=AUTHORISED | size | {"Connection": "close"})
+    assert response.status == 413 and "256 MiB" in response.json()["detail"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,14 @@ def health(service: Serving) -> Health:
     client, address = service.current().client, None
     with suppress(NoAccessError):
         address = client.identity.address
-    return Health(status="ok", chain_id=client.connection.chain_id, block=client.reader.block, address=address)
+    return Health(
+        status="ok",
+        chain_id=client.connection.chain_id,
+        block=client.reader.block,
+        events=len(service.answers.activity.happenings),
+        instance=service.instance,
+        address=address,
+    )
 
 
 @router.get("/events", response_class=EventSourceResponse)

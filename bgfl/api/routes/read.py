@@ -6,7 +6,16 @@ from fastapi import APIRouter, Query
 
 from bgfl.api.answers import SERIES_POINTS
 from bgfl.api.service import LARGEST_PAGE, Address, Paging, Serving, problems
-from bgfl.api.views import Costs, CreditSeries, Page, TurnView
+from bgfl.api.views import (
+    Costs,
+    CreditSeries,
+    Page,
+    Participation,
+    SpecificationView,
+    SpecifiedTask,
+    TurnView,
+    UpdateView,
+)
 from bgfl.client import views
 from bgfl.client.lookup import find_submission
 
@@ -18,10 +27,22 @@ def tasks(service: Serving, window: Paging) -> Page[views.TaskSummary]:
     return service.current().tasks(window)
 
 
+@router.get("/specifications")
+def specifications(service: Serving, window: Paging) -> Page[SpecifiedTask]:
+    """The tasks with their settings, to compare them."""
+    return service.current().specified_tasks(window)
+
+
 @router.get("/tasks/{task}")
 def status(service: Serving, task: int) -> views.TaskStatus:
     """Its progress, who it waits for, and why a node does not take part."""
     return service.current().status(task)
+
+
+@router.get("/tasks/{task}/specification")
+def specification(service: Serving, task: int) -> SpecificationView | None:
+    """What it predicts, and its settings; null while IPFS has not supplied them."""
+    return service.current().specification(task)
 
 
 @router.get("/tasks/{task}/groups")
@@ -38,9 +59,9 @@ def ledger(service: Serving, task: int, group: int, window: Paging) -> Page[view
 @router.get("/tasks/{task}/submissions/{submission}")
 def submission(service: Serving, task: int, submission: int) -> views.SubmissionDetail:
     """Its votes and verdicts. Where the server's key opens the record, also each ruling's reason and weight."""
-    client = service.current().client
-    found = client.reader.state.task(task)
-    return client.describe_submission(found, find_submission(found, submission))
+    answers = service.current()
+    found = answers.client.reader.state.task(task)
+    return answers.records.detail(found, find_submission(found, submission))
 
 
 @router.get("/tasks/{task}/turns")
@@ -90,6 +111,18 @@ def nodes(service: Serving, window: Paging) -> Page[views.NodeView]:
 @router.get("/nodes/{address}")
 def node(service: Serving, address: Address) -> views.NodeView:
     return service.current().node(address)
+
+
+@router.get("/nodes/{address}/tasks")
+def node_tasks(service: Serving, address: Address, window: Paging) -> Page[Participation]:
+    """The node's credit and verdicts in each task."""
+    return service.current().node_tasks(address, window)
+
+
+@router.get("/nodes/{address}/updates")
+def node_updates(service: Serving, address: Address, window: Paging) -> Page[UpdateView]:
+    """The verdict, weight and reason of each of the node's updates, newest first."""
+    return service.current().node_updates(address, window)
 
 
 @router.get("/nodes/{address}/credits")

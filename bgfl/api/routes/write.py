@@ -1,16 +1,14 @@
 """The routes that need the token: they spend the server's key, or hand out what it unseals."""
 
 import os
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Response, Security, UploadFile
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 
+from bgfl.api.downloads import zipped_model
 from bgfl.api.guards import TokenRoute
 from bgfl.api.service import Serving, problems
 from bgfl.client import views
@@ -38,9 +36,7 @@ async def check_token() -> None:
     """Succeeds if the token is right."""
 
 
-@router.post(
-    "/tasks", status_code=201, responses=problems(400, 403, 409, 502, 503) | {413: {"description": "Too large."}}
-)
+@router.post("/tasks", status_code=201, responses=problems(400, 403, 409, 413, 502, 503))
 def publish(
     service: Serving,
     task: Annotated[UploadFile, File(description="The task file, as `bgfl init` writes it.")],
@@ -80,14 +76,12 @@ def weights(service: Serving, task: int, version: int) -> Response:
 
 @router.get("/tasks/{task}/models/{version}/download", **_file_of(_ZIP))
 def download(service: Serving, task: int, version: int) -> Response:
-    """The folder that `bgfl export` writes, zipped."""
+    """The folder that `bgfl export` writes, zipped, with the ONNX file unless the model has code of its own."""
     name = f"task-{task}-version-{version}"
-    with TemporaryDirectory() as folder:
-        service.current().client.export(task, Path(folder, name), version)
-        archive = Path(shutil.make_archive(str(Path(folder, name)), "zip", folder, name)).open("rb")  # noqa: SIM115
+    archive = zipped_model(service.current().client, task, version, name)
 
     def chunks() -> Iterator[bytes]:
-        with archive:  # it has no name any more, so nothing is left behind if the client goes away
+        with archive:
             yield from iter(lambda: archive.read(MIB), b"")
 
     size = {"Content-Length": str(os.fstat(archive.fileno()).st_size)}

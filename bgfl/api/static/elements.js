@@ -1,163 +1,108 @@
-// Building blocks. The page's scripts are joined into one module. Text is only ever added as text, never as markup.
+// Building blocks, drawn by Preact. Text is only ever added as text, never as markup.
+
+import { createElement } from "preact";
+import { percent } from "#format";
+import { recall, remember } from "#place";
+
+/** @import { ComponentChildren as Content, VNode } from "preact" */
 
 const GROUP_COLOURS = 7;
-const TONES = {
+export const TONES = {
   good: ["finished", "accepted", "helpful", "best", "live"],
-  bad: ["failed", "refused", "harmful", "expired", "discarded", "revoked", "disconnected", "chain down"],
+  bad: ["failed", "refused", "harmful", "expired", "discarded", "revoked", "disconnected", "chain down", "no weight"],
   busy: ["open", "running", "pending", "leader"],
 };
 
-const byId = (id) => document.getElementById(id);
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
-
-function build(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes ?? {})) {
-    if (name === "style") Object.assign(element.style, value);
-    else if (name.startsWith("on")) element[name] = value;
-    else if (value !== false && value != null) element.setAttribute(name, value);
-  }
-  element.append(...present(children));
-  return element;
-}
-
-/** `tag` may carry classes, as in "div.card.wide". */
-function h(tag, attributes, ...children) {
+/**
+ * @param {string} tag It may carry classes, as in "div.card.wide".
+ * @param {Record<string, unknown> | null} [attributes]
+ * @param {Content[]} children
+ * @returns {VNode<any>}
+ */
+export function h(tag, attributes, ...children) {
   const [name, ...classes] = tag.split(".");
-  return build(document.createElement(name), { class: classes.join(" ") || null, ...attributes }, children);
+  return createElement(name, { class: classes.join(" ") || undefined, ...attributes }, ...children);
 }
 
-const svg = (tag, attributes, ...children) =>
-  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-/** Replaces the children, unless they are the same. The keyboard keeps its place through a live update. */
-function fill(element, ...children) {
-  const fresh = build(element.cloneNode(false), null, children);
-  if (fresh.isEqualNode(element)) return;
-  const keyOf = (control) => control.getAttribute("href") ?? control.dataset.key;
-  const focused = element.contains(document.activeElement) && keyOf(document.activeElement);
-  element.replaceChildren(...fresh.childNodes);
-  const controls = focused ? [...element.querySelectorAll("a, button:enabled")] : [];
-  if (focused)
-    (controls.find((control) => keyOf(control) === focused) ?? controls.at(-1))?.focus({ preventScroll: true });
+/** In a frame made from text, an address is relative to the page around it. @param {MouseEvent} event */
+function stayInFrame(event) {
+  if (location.protocol !== "about:" || !(event.currentTarget instanceof Element)) return;
+  event.preventDefault();
+  location.hash = event.currentTarget.getAttribute("href") ?? "";
 }
 
-const whole = (number) => number.toLocaleString("en");
-const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
-const score = (value) =>
-  value == null ? "–" : Math.abs(value) < 1000 ? value.toPrecision(4) : whole(Math.round(value));
-const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const metricName = (metric) => ({ rmse: "RMSE", mae: "MAE", r2: "R²", f1: "F1" })[metric] ?? metric.replace("_", " ");
-const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+/** @param {string} path @param {Content} content @param {Record<string, unknown>} [attributes] */
+export const link = (path, content, attributes) =>
+  h("a", { href: `#${path}`, onClick: stayInFrame, ...attributes }, content);
+/** @param {{ address: string, name: string } | null} node */
+export const nodeLink = (node) => (node ? link(`/nodes/${node.address}`, node.name) : "nobody");
+/** @param {{ task: number, name: string }} task */
+export const taskLink = (task) => link(`/tasks/${task.task}`, task.name.trim() || "(no name)");
+/** @param {number} task @param {number} version @param {Content} [words] */
+export const versionLink = (task, version, words = `version ${version}`) =>
+  link(`/tasks/${task}/versions/${version}`, words);
+/** @param {number} task @param {number} submission */
+export const submissionLink = (task, submission) => link(`/tasks/${task}/submissions/${submission}`, submission);
 
-function bytes(count) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, count * 1.0005)) / 3));
-  return `${Number((count / 1000 ** power).toPrecision(3))}\u00a0${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
+/** @param {number | null} group */
+export const groupToken = (group) => (group ? `--group-${(group - 1) % GROUP_COLOURS}` : "--idle");
+/** @param {number | null} group */
+export const swatch = (group) => h("span.swatch", { style: { background: `var(${groupToken(group)})` } });
+/** @param {number | null} group */
+export const groupTag = (group) => (group ? [swatch(group), group] : "left");
+/** @param {string | null | undefined} text */
+export const code = (text) => (text ? h("code", null, text) : null);
+/** @param {Content} text */
+export const empty = (text) => h("p.empty", null, text);
+/** @param {Content} text */
+export const note = (text) => h("p.faint.small", null, text);
+/** @param {number} share */
+export const bar = (share) => h("span.bar", null, h("span", { style: { width: percent(Math.min(1, share)) } }));
+/** @param {string} label @param {() => void} onClick @param {Record<string, unknown>} [attributes] */
+export const button = (label, onClick, attributes) => h("button", { type: "button", onClick, ...attributes }, label);
 
-function duration(seconds) {
-  if (seconds < 60) return `${Number(seconds.toFixed(2))} s`;
-  const [size, large, small] = seconds < 3600 ? [1, "min", "s"] : [60, "h", "min"];
-  const units = Math.round(seconds / size);
-  return `${Math.floor(units / 60)} ${large}${units % 60 ? ` ${units % 60} ${small}` : ""}`;
-}
-
-const groupToken = (group) => (group ? `--group-${(group - 1) % GROUP_COLOURS}` : "--idle");
-const swatch = (group) => h("span.swatch", { style: { background: `var(${groupToken(group)})` } });
-const groupTag = (group) => (group ? [swatch(group), group] : "left");
-const link = (path, ...children) => h("a", { href: `#${path}` }, children);
-const nodeLink = (node) => link(`/nodes/${node.address}`, node.name);
-const code = (text) => h("code", null, text);
-const empty = (...text) => h("p.empty", null, text);
-const bar = (share) => h("span.bar", null, h("span", { style: { width: percent(Math.min(1, share)) } }));
-const button = (label, onclick, attributes) =>
-  h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
-
-function badge(word, tone = Object.keys(TONES).find((each) => TONES[each].includes(word))) {
+/** @param {string} word @param {string} [tone] */
+export function badge(word, tone = Object.entries(TONES).find(([, words]) => words.includes(word))?.[0]) {
   return h(tone ? `span.badge.${tone}` : "span.badge", null, word);
 }
 
-function title(heading, mark, lines, actions) {
-  document.title = `${heading} · BGFL`;
-  const below = present(lines).map((line) => h("p.faint", null, line));
-  return h(
-    "div.title",
-    null,
-    h("div", null, h("h1", null, h("bdi", null, heading), mark), below),
-    h("div.actions", null, actions),
-  );
+/** @param {string} heading @param {{ marks?: Content, lines?: Content[], actions?: Content }} [parts] */
+export function title(heading, { marks, lines = [], actions } = {}) {
+  const below = lines.map((line) => (line ? h("p.faint", null, line) : null));
+  const words = h("div", null, h("h1", null, h("bdi", null, heading), marks), below);
+  return h("div.title", null, words, h("div.actions", null, actions));
 }
 
-function card(heading, body, { width, tools } = {}) {
+/** @param {string} heading @param {Content} body @param {{ kind?: string, tools?: Content }} [options] */
+export function card(heading, body, { kind, tools } = {}) {
   const head = h("div.card-head", null, h("h2", null, heading), tools);
-  return h(width ? `section.card.${width}` : "section.card", { "aria-label": heading }, head, body);
+  return h(kind ? `section.card.${kind}` : "section.card", { key: heading, "aria-label": heading }, head, body);
 }
 
-const facts = (entries) =>
-  h(
-    "dl.facts",
-    null,
-    Object.entries(entries).map(([name, value]) => value != null && [h("dt", null, name), h("dd", null, value)]),
+/** Those with no value are left out. @param {Record<string, Content>} entries */
+export function facts(entries) {
+  const pairs = Object.entries(entries).map(([name, value]) =>
+    value || value === 0 ? [h("dt", null, name), h("dd", null, value)] : null,
   );
-
-/** Buttons of which one is pressed; `chosen` is its label. */
-function choice(labels, changed) {
-  const state = { chosen: labels[0], element: h("div.switch") };
-  const choose = (label) => () => {
-    state.chosen = label;
-    draw();
-    changed();
-  };
-  const draw = () =>
-    fill(
-      state.element,
-      labels.map((label) => button(label, choose(label), { "aria-pressed": `${label === state.chosen}` })),
-    );
-  draw();
-  return state;
+  return h("dl.facts", null, pairs);
 }
 
-/** Each column is [heading, cell of a row, class]. Only one page of rows is ever in the document. */
-function table(columns, whenEmpty, perPage = 15) {
-  const scroller = h("div.scroll");
-  const pager = h("div.switch.pager");
-  let [rows, start] = [[], 0];
-  const turnPage = (by) => () => {
-    start += by * perPage;
-    draw();
-  };
-  const cell = (tag, [, , kind], content) => h(kind ? `${tag}.${kind}` : tag, null, content);
+/** @param {string} name @param {Content} figure @param {Content} [below] */
+export function tile(name, figure, below) {
+  return h(
+    "div.tile",
+    { key: name },
+    h("dt", null, name),
+    h("dd.figure", null, figure),
+    h("dd.faint.small", null, below),
+  );
+}
 
-  function draw() {
-    const shown = rows.slice(start, start + perPage);
-    const head = h(
-      "tr",
-      null,
-      columns.map((column) => cell("th", column, column[0])),
-    );
-    const body = shown.map((row) =>
-      h(
-        "tr",
-        null,
-        columns.map((column) => cell("td", column, column[1](row))),
-      ),
-    );
-    fill(scroller, rows.length ? h("table", null, h("thead", null, head), h("tbody", null, body)) : empty(whenEmpty));
-    pager.hidden = rows.length <= perPage;
-    fill(
-      pager,
-      h("span.faint.small", null, `${whole(start + 1)}–${whole(start + shown.length)} of ${whole(rows.length)}`),
-      button("Previous", turnPage(-1), { disabled: start === 0 }),
-      button("Next", turnPage(1), { disabled: start + perPage >= rows.length }),
-    );
-  }
-
-  return {
-    element: h("div", null, scroller, pager),
-    show(all) {
-      rows = all;
-      draw();
-    },
-  };
+/** Buttons of which one is pressed. @param {string} name @param {string[]} labels */
+export function choice(name, labels) {
+  const chosen = recall(name, labels[0]);
+  const buttons = labels.map((label) =>
+    button(label, () => remember(name, label), { "aria-pressed": label === chosen }),
+  );
+  return { chosen, buttons: h("div.switch", null, buttons) };
 }

@@ -1,34 +1,64 @@
-// The lists of tasks and of nodes. A page is {element, refresh}, and `refresh` runs again whenever the chain has news.
+// The lists of tasks and of nodes.
 
-function listPage(heading, about, rows, load) {
-  const element = h("div.page", null, title(heading, null, [about]), h("section.card", null, rows.element));
-  return { element, refresh: async () => rows.show(await load()) };
-}
+import { badge, bar, code, h, nodeLink, taskLink, title } from "#elements";
+import { metricName, score, when, whole } from "#format";
+import { REPUTATION_RULE } from "#node";
+import { api } from "#source";
+import { table } from "#table";
 
-function tasksPage() {
-  const columns = [
-    ["Task", (task) => task.task],
-    ["Name", (task) => link(`/tasks/${task.task}`, task.name.trim() || "(no name)")],
-    ["State", (task) => badge(task.state)],
-    ["Round", (task) => [`${whole(task.round)} of ${whole(task.rounds)}`, bar(task.round / task.rounds)], "number"],
-    ["Nodes", (task) => task.nodes, "number"],
-    ["Versions", (task) => whole(task.versions), "number"],
-    ["Best", (task) => (task.best_version ? `${metricName(task.metric)} ${score(task.best_score)}` : "–"), "number"],
-    ["Publisher", (task) => task.publisher.name],
-    ["Published", (task) => when(task.published)],
-  ];
-  const rows = table(columns, ["No task has been published. Start one with ", code("bgfl publish TASK.toml")], 25);
-  return listPage("Tasks", "Newest first.", rows, async () => (await list("/tasks")).toReversed());
-}
+/** @import * as Api from "answers" */
+/** @import { ComponentChildren as Content } from "preact" */
+/** @import { Page } from "#main" */
+/** @import { Column } from "#table" */
 
-function nodesPage() {
-  const columns = [
-    ["Node", (node) => [nodeLink(node), " ", node.revoked && badge("revoked")]],
-    ["Reputation", (node) => [node.reputation.toFixed(3), bar(node.reputation)]],
-    ["Tasks", (node) => node.tasks.length, "number"],
-    ["Can lead", (node) => (node.endpoint ? "yes" : "no")],
-    ["Address", (node) => code(node.address)],
-  ];
-  const about = "Reputation is the mean of a prior of 0.5 and a node's credit in its last five tasks.";
-  return listPage("Nodes", about, table(columns, "No node has been admitted.", 25), () => list("/nodes"));
-}
+const PER_PAGE = 25;
+export const NO_TASKS = ["No task has been published. Start one with ", code("bgfl publish TASK.toml")];
+
+/** @type {Column<Api.TaskSummary>[]} */
+const TASK_COLUMNS = [
+  ["Task", (task) => task.task],
+  ["Name", taskLink],
+  ["State", (task) => badge(task.state)],
+  ["Best", (task) => (task.best_version ? `${metricName(task.metric)} ${score(task.best_score)}` : "–"), "number"],
+  ["Round", (task) => [`${whole(task.round)} of ${whole(task.rounds)}`, bar(task.round / task.rounds)], "number"],
+  ["Nodes", (task) => task.nodes, "number"],
+  ["Versions", (task) => whole(task.versions), "number"],
+  ["Publisher", (task) => task.publisher.name],
+  ["Published", (task) => when(task.published)],
+];
+
+/** @type {Column<Api.NodeView>[]} */
+const NODE_COLUMNS = [
+  ["Node", (node) => [nodeLink(node), " ", node.revoked && badge("revoked")]],
+  ["Reputation", (node) => [node.reputation.toFixed(3), bar(node.reputation)]],
+  ["Tasks", (node) => node.tasks.length, "number"],
+  ["Can lead", (node) => (node.endpoint ? "yes" : "no")],
+  ["Address", (node) => code(node.address), "prose"],
+];
+
+/** @param {string} heading @param {string} about @param {() => Content} rows */
+const listed = (heading, about, rows) => ({
+  title: heading,
+  view: () => [title(heading, { lines: [about] }), h("section.card", { "aria-label": heading }, rows())],
+});
+
+/** @returns {Page} */
+export const tasksPage = () => async () => {
+  const tasks = (await api.tasks()).toReversed();
+  return listed("Tasks", "Newest first.", () =>
+    table("tasks", tasks, TASK_COLUMNS, {
+      key: (task) => task.task,
+      none: NO_TASKS,
+      perPage: PER_PAGE,
+      growsAtTop: true,
+    }),
+  );
+};
+
+/** @returns {Page} */
+export const nodesPage = () => async () => {
+  const [nodes, none] = [await api.nodes(), "No node has been admitted."];
+  return listed("Nodes", REPUTATION_RULE, () =>
+    table("nodes", nodes, NODE_COLUMNS, { key: (node) => node.address, none, perPage: PER_PAGE }),
+  );
+};

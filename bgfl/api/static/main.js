@@ -1,108 +1,158 @@
-// Routing, the theme, and keeping the page in step with the event stream.
+// Routing, the frame around every page, and keeping the page in step with the chain.
 
+import { dismiss, tokenDialog } from "#actions";
+import { comparePage } from "#compare";
+import { badge, button, empty, h, link, title } from "#elements";
+import { sentence } from "#format";
+import { RUN } from "#given";
+import { nodesPage, tasksPage } from "#lists";
+import { nodePage } from "#node";
+import { arrive, forgetChoices } from "#place";
+import { isDark, redraw, show, switchTheme } from "#screen";
+import { api, Refusal } from "#source";
+import { submissionPage, versionPage } from "#submission";
+import { taskPage } from "#task";
+
+/** @import { ComponentChildren as Content } from "preact" */
+
+/**
+ * @typedef {object} Shown
+ * @property {string} title
+ * @property {() => Content} view
+ * @property {boolean} [ticks] Whether it changes with the clock alone.
+ * @property {() => boolean} [isPartial] Whether something was missing that is worth asking for again.
+ */
+/** @typedef {() => Promise<Shown>} Page Reads what it shows, and is called again whenever the chain has news. */
+/** @typedef {{ id: number, path: string, page: Page, shown?: Shown, fault?: Refusal, isBusy?: boolean, readAt?: number, events?: number }} Visit */
+
+/** @type {[RegExp, (...parts: string[]) => Page][]} */
 const ROUTES = [
-  [/^\/tasks\/(\d+)\/versions\/(\d+)$/, versionPage],
-  [/^\/tasks\/(\d+)\/submissions\/(\d+)$/, submissionPage],
-  [/^\/tasks\/(\d+)$/, taskPage],
+  [/^\/tasks\/(\d+)\/versions\/(\d+)$/, (task, version) => versionPage(Number(task), Number(version))],
+  [/^\/tasks\/(\d+)\/submissions\/(\d+)$/, (task, submission) => submissionPage(Number(task), Number(submission))],
+  [/^\/tasks\/(\d+)$/, (task) => taskPage(Number(task))],
+  [/^\/tasks\/?$/, tasksPage],
+  [/^\/compare$/, comparePage],
   [/^\/nodes\/(0x[0-9a-fA-F]{40})$/, nodePage],
-  [/^\/nodes$/, nodesPage],
-  [/^/, tasksPage],
+  [/^\/nodes\/?$/, nodesPage],
 ];
-const REST_MILLISECONDS = 500;
-const RETRY_MILLISECONDS = 2000;
-const main = document.querySelector("main");
-const trouble = { stream: null, page: null };
-let current;
+const SECTIONS = RUN ? ["tasks", "nodes"] : ["tasks", "compare", "nodes"];
+const POLL_MILLISECONDS = 500;
+const RETRY_MILLISECONDS = 5000;
+/** @type {Visit} */
+let visit;
+/** @type {{ instance?: string, events?: number, fault?: Refusal }} */
+let server = {};
+let visits = 0;
 
-const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-
-function showConnection() {
-  const fault = trouble.stream ?? trouble.page;
-  fill(byId("connection"), badge(SNAPSHOT ? "report" : (fault?.word ?? "live")));
-  byId("banner").hidden = !fault;
-  fill(byId("banner"), fault && `${sentence(fault.why)}. Trying again; what is shown may be out of date.`);
+/** @param {string} why @returns {Shown} */
+function notFound(why) {
+  const view = () => [title("Not found"), empty([`${sentence(why)}. `, link("/tasks", "See the tasks")])];
+  return { title: "Not found", view };
 }
 
-/** One refresh runs at a time, and all the news that comes meanwhile is answered by one more. */
-async function refresh() {
-  const visit = current;
-  visit.isStale = true;
-  if (visit.isBusy) return;
-  visit.isBusy = true;
-  while (visit.isStale && visit === current) {
-    visit.isStale = false;
-    const began = performance.now();
-    const refusal = await visit.page
-      .refresh()
-      .catch((error) => (error instanceof Refusal ? error : reportError(error)));
-    if (visit !== current) return;
-    const isMissing = refusal?.status === 404 || refusal?.status === 422;
-    trouble.page =
-      refusal && !isMissing ? { word: refusal.status ? "chain down" : "disconnected", why: refusal.message } : null;
-    if (isMissing) fill(visit.notice, `${sentence(refusal.message)}. `, link("/tasks", "See the tasks"));
-    if (!refusal) {
-      visit.notice.remove();
-      visit.page.element.style.visibility = "";
-    }
-    showConnection();
-    visit.isStale ||= Boolean(trouble.page);
-    await pause(trouble.page ? RETRY_MILLISECONDS : Math.max(REST_MILLISECONDS, performance.now() - began));
+/** @param {string} path @returns {Page} */
+function pageAt(path) {
+  for (const [pattern, makePage] of ROUTES) {
+    const match = path.match(pattern);
+    if (match) return makePage(...match.slice(1));
   }
-  visit.isBusy = false;
+  return async () => notFound("there is no such page");
 }
 
-function route() {
-  const path = location.hash.slice(1).replace(/^\/?$/, SNAPSHOT ? `/tasks/${RUN.task}` : "/tasks");
-  const [pattern, makePage] = ROUTES.find(([each]) => each.test(path));
-  destroyCharts();
-  current = { page: makePage(...path.match(pattern).slice(1)), notice: empty("Loading…") };
-  current.page.element.style.visibility = "hidden"; // not `hidden`: the charts need to know their width
-  main.replaceChildren(current.notice, current.page.element);
-  for (const tab of document.querySelectorAll("nav a"))
-    tab.ariaCurrent = path.startsWith(tab.hash.slice(1)) ? "page" : null;
-  refresh();
+/** @param {unknown} error */
+function asRefusal(error) {
+  if (error instanceof Refusal) return error;
+  reportError(error);
+  return new Refusal(0, "the page could not use the server's answer");
 }
 
-function listen() {
-  const stream = new EventSource("v1/events");
-  const report = (fault) => {
-    trouble.stream = fault;
-    showConnection();
-  };
-  stream.onmessage = ({ data }) => (current.page.concerns?.(JSON.parse(data)) ?? true) && refresh();
-  stream.addEventListener("up", () => {
-    report(null);
-    refresh();
+/** @param {Visit} at */
+async function read(at) {
+  Object.assign(at, { isBusy: true, fault: undefined, events: server.events });
+  try {
+    at.shown = await at.page();
+  } catch (error) {
+    const refusal = asRefusal(error);
+    if (refusal.status === 404 || refusal.status === 422) at.shown = notFound(refusal.message);
+    else at.fault = refusal;
+  }
+  Object.assign(at, { isBusy: false, readAt: performance.now() });
+  redraw();
+}
+
+/** @param {number} scrolled */
+async function open(scrolled) {
+  const path = location.hash.slice(1).replace(/^\/?$/, RUN ? `/tasks/${RUN.task}` : "/tasks");
+  const opened = { id: ++visits, path, page: pageAt(path) };
+  visit = opened;
+  redraw();
+  await read(opened);
+  if (visit === opened) setTimeout(() => scrollTo(0, scrolled)); // by then the charts have their heights
+}
+
+/** A browser gives one server six connections, so each tab asks briefly rather than holding an event stream. */
+async function poll() {
+  const [before, wasDown] = [server, server.fault];
+  try {
+    const { instance, events } = await api.health();
+    server = { instance, events };
+  } catch (error) {
+    server = { ...before, fault: asRefusal(error) };
+  }
+  if (before.instance && server.instance !== before.instance) {
+    forgetChoices(); // another server may have another chain, so nothing that was read or asked still holds
+    dismiss();
+    open(scrollY);
+  } else if (!server.fault && !visit.isBusy && (wasDown || isStale())) read(visit);
+  else if (server.fault || wasDown || visit.shown?.ticks) redraw();
+  setTimeout(poll, POLL_MILLISECONDS);
+}
+
+function isStale() {
+  const isDue = performance.now() - (visit.readAt ?? 0) > RETRY_MILLISECONDS;
+  return visit.events !== server.events || (isDue && Boolean(visit.fault ?? visit.shown?.isPartial?.()));
+}
+
+/** @param {Refusal | undefined} fault */
+function header(fault) {
+  const circles = [
+    [12, 6],
+    [6, 17],
+    [18, 17],
+  ].map(([cx, cy]) => h("circle", { cx, cy, r: 5 }));
+  const brand = link("/", [h("svg", { viewBox: "0 0 24 24", "aria-hidden": true }, circles), "BGFL"], {
+    class: "brand",
   });
-  stream.addEventListener("down", ({ data }) => report({ word: "chain down", why: JSON.parse(data).detail }));
-  stream.onerror = () => {
-    stream.close(); // left to itself, it gives up for good after a proxy's error page
-    report({ word: "disconnected", why: "the server cannot be reached" });
-    setTimeout(listen, RETRY_MILLISECONDS);
-  };
+  const tabs = SECTIONS.map((name) =>
+    link(`/${name}`, sentence(name), { "aria-current": visit.path.startsWith(`/${name}`) ? "page" : undefined }),
+  );
+  const trouble = fault && (fault.status === 503 ? "chain down" : "disconnected");
+  const state = RUN ? "report" : (trouble ?? (server.instance ? "live" : "connecting"));
+  return h(
+    "header",
+    null,
+    brand,
+    h("nav", { "aria-label": "Sections" }, tabs),
+    h("span", { id: "connection", role: "status" }, badge(state)),
+    button(isDark() ? "Light" : "Dark", switchTheme),
+  );
 }
 
-function applyTheme() {
-  const isDark = (localStorage.getItem("bgfl-theme") ?? (systemIsDark.matches ? "dark" : "light")) === "dark";
-  document.documentElement.dataset.theme = isDark ? "dark" : "light";
-  fill(byId("theme"), isDark ? "Light" : "Dark");
-  byId("theme").onclick = () => {
-    localStorage.setItem("bgfl-theme", isDark ? "light" : "dark");
-    applyTheme();
-  };
-  repaintCharts();
-}
-
-const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-systemIsDark.onchange = applyTheme;
-applyTheme();
-addEventListener("hashchange", () => {
-  route();
-  main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+show(() => {
+  const [{ shown, id }, fault] = [visit, server.fault ?? visit.fault];
+  document.title = `${shown?.title ?? (fault ? "Unavailable" : "Loading")} · BGFL`;
+  const warning = fault && `${sentence(fault.message)}. Trying again; what is shown may be out of date.`;
+  return [
+    header(fault),
+    h("p", { id: "banner", role: "alert", hidden: !fault }, warning),
+    h("main", { tabindex: -1 }, shown ? h("div.page", { key: id }, shown.view()) : empty("Loading…")),
+    tokenDialog(),
+  ];
 });
-route();
-if (!SNAPSHOT) {
-  listen();
-  setInterval(() => trouble.stream || current.page.tick?.(), 1000);
-}
+addEventListener("hashchange", () => {
+  open(arrive());
+  document.querySelector("main")?.focus({ preventScroll: true });
+});
+if (!RUN) server = await api.health().catch((error) => ({ fault: asRefusal(error) }));
+open(0);
+if (!RUN) setTimeout(poll, POLL_MILLISECONDS);

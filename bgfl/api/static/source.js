@@ -1,84 +1,126 @@
 // Where the figures come from: the REST API, or in a run's report, a snapshot of its answers.
 
-const SNAPSHOT = JSON.parse(byId("snapshot").textContent);
-const RUN = SNAPSHOT?.["/run"];
-const PAGE_SIZE = 1000;
+import { SNAPSHOT } from "#given";
+import { redraw } from "#screen";
 
-class Refusal extends Error {
+/** @import * as Api from "answers" */
+
+const PAGE_SIZE = 1000;
+const PATIENCE_MILLISECONDS = 60_000;
+const HEALTH_MILLISECONDS = 4000;
+
+export class Refusal extends Error {
+  /** @param {number} status 0 if there was no answer. @param {string} message */
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
 
-async function request(path, options) {
-  const response = await fetch(`v1${path}`, options).catch(() => {
-    throw new Refusal(0, "the server cannot be reached");
-  });
+/** @param {unknown} error @returns {never} */
+function unanswered(error) {
+  const isLate = error instanceof DOMException && error.name === "TimeoutError";
+  throw new Refusal(0, isLate ? "the server does not answer" : "the server cannot be reached");
+}
+
+/** @param {string} path @param {RequestInit} options */
+export async function request(path, options) {
+  const response = await fetch(`v1${path}`, options).catch(unanswered);
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, typeof detail === "string" ? detail : `the server answered ${response.status}`);
 }
 
-async function get(path) {
-  if (!SNAPSHOT) return (await request(path)).json();
+/** @param {string} path @returns {Promise<any>} */
+async function get(path, patience = PATIENCE_MILLISECONDS) {
+  if (!SNAPSHOT) return (await request(path, { signal: AbortSignal.timeout(patience) })).json().catch(unanswered);
   if (path in SNAPSHOT) return SNAPSHOT[path];
   throw new Refusal(404, "that is not in this report");
 }
 
-/** A whole list. `settled` is its beginning, where that is known and can no longer change. */
+/**
+ * A whole list. `settled` is its beginning, where that is known and can no longer change.
+ * @template T @param {string} path @param {T[]} [settled] @returns {Promise<T[]>}
+ */
 async function list(path, settled = []) {
   if (SNAPSHOT) return (await get(path)).items;
   let items = settled;
-  for (let offset = settled.length; offset !== null;) {
+  for (let offset = settled.length; offset !== null; ) {
     const page = await get(`${path}?offset=${offset}&limit=${PAGE_SIZE}`);
     [items, offset] = [items.concat(page.items), page.next];
   }
   return items;
 }
 
-/** Asks for the token, and sends the request with it until that succeeds or the user goes back. */
-function withToken({ question, consequence, verb }, path, method, use) {
-  const dialog = document.querySelector("dialog");
-  fill(byId("question"), question);
-  fill(byId("consequence"), consequence);
-  fill(byId("proceed"), verb);
-  fill(byId("refusal"));
-  byId("back").onclick = () => dialog.close();
-  dialog.onsubmit = async (event) => {
-    event.preventDefault();
-    byId("proceed").disabled = true;
-    try {
-      await use(await request(path, { method, headers: { Authorization: `Bearer ${byId("token").value.trim()}` } }));
-      dialog.close();
-    } catch (error) {
-      fill(byId("refusal"), error.status === 401 ? "That is not the server's token." : `${sentence(error.message)}.`);
-    }
-    byId("proceed").disabled = false;
-  };
-  dialog.showModal();
-}
+export const api = {
+  /** @type {() => Promise<Api.Health>} */
+  health: () => get("/health", HEALTH_MILLISECONDS),
+  /** @type {() => Promise<Api.TaskSummary[]>} */
+  tasks: () => list("/tasks"),
+  /** @type {() => Promise<Api.SpecifiedTask[]>} */
+  specifiedTasks: () => list("/specifications"),
+  /** @type {(task: number) => Promise<Api.TaskStatus>} */
+  status: (task) => get(`/tasks/${task}`),
+  /** @type {(task: number) => Promise<Api.SpecificationView | null>} */
+  specification: (task) => get(`/tasks/${task}/specification`),
+  /** @type {(task: number, settled: Api.VersionView[]) => Promise<Api.VersionView[]>} */
+  versions: (task, settled) => list(`/tasks/${task}/models`, settled),
+  /** @type {(task: number, version: number) => Promise<Api.VersionView>} */
+  version: (task, version) => get(`/tasks/${task}/models/${version}`),
+  /** @type {(task: number, submission: number) => Promise<Api.SubmissionDetail>} */
+  submission: (task, submission) => get(`/tasks/${task}/submissions/${submission}`),
+  /** @type {(task: number, settled: Api.TurnView[]) => Promise<Api.TurnView[]>} */
+  turns: (task, settled) => list(`/tasks/${task}/turns`, settled),
+  /** @type {(task: number) => Promise<Api.Credit[]>} */
+  credits: (task) => list(`/tasks/${task}/credits`),
+  /** @type {(task: number) => Promise<Api.CreditSeries>} */
+  creditSeries: (task) => get(`/tasks/${task}/credits/series`),
+  /** @type {(task: number) => Promise<Api.Costs>} */
+  costs: (task) => get(`/tasks/${task}/costs`),
+  /** @type {() => Promise<Api.NodeView[]>} */
+  nodes: () => list("/nodes"),
+  /** @type {(address: string) => Promise<Api.NodeView>} */
+  node: (address) => get(`/nodes/${address}`),
+  /** @type {(address: string) => Promise<Api.Participation[]>} */
+  nodeTasks: (address) => list(`/nodes/${address}/tasks`),
+  /** @type {(address: string) => Promise<Api.CreditMove[]>} */
+  nodeCredits: (address) => list(`/nodes/${address}/credits`),
+  /** @type {(address: string) => Promise<{ items: Api.UpdateView[], total: number }>} */
+  latestUpdates: (address) => get(`/nodes/${address}/updates`),
+};
 
-function downloadButton(task, version, label) {
-  const words = {
-    question: `Download version ${version} of task ${task}`,
-    consequence: "A zip of the weights, the preprocessing and the model card, for bgfl predict.",
-    verb: "Download",
-  };
-  async function save(response) {
-    const href = URL.createObjectURL(await response.blob());
-    h("a", { href, download: `task-${task}-version-${version}.zip` }).click();
-    URL.revokeObjectURL(href);
+/**
+ * A figure that can be slow, such as one from receipts or IPFS. The page does not wait for it.
+ * @template T
+ */
+export class Later {
+  /** @type {T | undefined} */
+  value;
+  hasFailed = false;
+  #fetch;
+  #isBusy = false;
+  #isStale = false;
+
+  /** @param {() => Promise<T>} fetch */
+  constructor(fetch) {
+    this.#fetch = fetch;
   }
-  const ask = () => withToken(words, `/tasks/${task}/models/${version}/download`, "GET", save);
-  return !SNAPSHOT && button(label, ask, { "data-version": version });
-}
 
-function cancelButton(task) {
-  const words = {
-    question: `Cancel task ${task}?`,
-    consequence: "Training stops for good. Its versions so far can still be downloaded.",
-    verb: "Cancel the task",
-  };
-  return !SNAPSHOT && button("Cancel task", () => withToken(words, `/tasks/${task}/cancel`, "POST", () => {}));
+  /** One request runs at a time, and all the calls that come meanwhile are answered by one more. */
+  async refresh() {
+    this.#isStale = true;
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    while (this.#isStale) {
+      this.#isStale = false;
+      try {
+        [this.value, this.hasFailed] = [await this.#fetch(), false];
+      } catch (error) {
+        if (!(error instanceof Refusal)) reportError(error);
+        this.hasFailed = true;
+      }
+      redraw();
+    }
+    this.#isBusy = false;
+  }
 }

@@ -1,44 +1,26 @@
 // One task.
 
+import { cancelButton, downloadButton } from "#actions";
+import { badge, bar, card, groupTag, h, nodeLink, note, submissionLink, swatch, title, versionLink } from "#elements";
+import { duration, outcomeWord, score, secondsBetween, sentence, some, verdictWord, when, whole } from "#format";
+import { RUN } from "#given";
+import { mapCard } from "#map";
+import { failureCard, predictionCard, progressTiles, resultCard, scoreTiles } from "#outcome";
+import { creditCard, scoreCard } from "#progress";
+import { api, Later } from "#source";
+import { table } from "#table";
+import { testCards } from "#testing";
+import { taskClock, timelineCard } from "#timeline";
+
+/** @import * as Api from "answers" */
+/** @import { Page } from "#main" */
+/** @import { Column } from "#table" */
+
 const VERDICTS = ["helpful", "neutral", "harmful", "absent"];
 const NAMES_SHOWN = 6;
+const SUBMISSIONS_EXAMINED = 5;
 
-function tile(name, figure, ...below) {
-  return h("div.tile", null, h("dt", null, name), h("dd.figure", null, figure), h("dd.faint.small", null, below));
-}
-
-function trafficTile(costs) {
-  if (costs?.wire_bytes) {
-    return tile(
-      "Traffic",
-      bytes(costs.wire_bytes.wide_area),
-      `counted between sites; uplink ${bytes(costs.wire_bytes.uplink)}`,
-    );
-  }
-  if (costs?.update_bytes == null)
-    return tile("Update traffic", "–", costs && "IPFS has not supplied the model's size");
-  const sum = `${whole(costs.updates)} in the ledger × ${bytes(costs.model_bytes)}, uncompressed`;
-  return tile("Update traffic", bytes(costs.update_bytes), sum);
-}
-
-function taskTiles(task, costs) {
-  const metric = metricName(task.metric);
-  const best =
-    task.best_version && link(`/tasks/${task.task}/versions/${task.best_version}`, `version ${task.best_version}`);
-  const seconds = task.started && Math.round((new Date(task.ended ?? Date.now()) - new Date(task.started)) / 1000);
-  const groups = task.groups.filter((group) => !group.merged_into).length;
-  return [
-    tile(`Best ${metric}`, score(task.best_score), best && [best, ", on validation"]),
-    RUN?.test[task.metric] != null && tile(`Test ${metric}`, score(RUN.test[task.metric]), "of the best version"),
-    tile("Round", `${whole(task.round)} of ${whole(task.rounds)}`, bar(task.round / task.rounds)),
-    tile("Versions", whole(task.versions), task.started && `in ${duration(Math.max(0, seconds))}`),
-    tile("Nodes", whole(task.nodes), task.started ? `in ${counted(groups, "group")}` : "joined"),
-    tile("Gas", costs ? compact(costs.gas) : "–", costs?.gas_per_update && `${whole(costs.gas_per_update)} an update`),
-    trafficTile(costs),
-    task.privacy && tile("Privacy", `ε ${task.privacy.epsilon}`, `at δ ${task.privacy.delta}, at most, for each site`),
-  ];
-}
-
+/** @param {Api.Wait} wait */
 function waitItem({ what, group, submission, who, until }) {
   const subject = {
     join: "Answers to the call to join",
@@ -47,143 +29,149 @@ function waitItem({ what, group, submission, who, until }) {
     vote: [swatch(group), `Votes on submission ${submission}`],
     election: [swatch(group), `A leader for group ${group}`],
   }[what];
-  const more = who.length > NAMES_SHOWN ? ` and ${who.length - NAMES_SHOWN} more` : "";
-  const names =
-    who
-      .slice(0, NAMES_SHOWN)
-      .map((each) => each.name)
-      .join(", ") + more;
-  const left = Math.round((new Date(until) - Date.now()) / 1000);
+  const names = who.map((each) => each.name);
+  const left = -Math.round(secondsBetween(until));
   const deadline = left > 0 ? `${duration(left)} left` : "overdue";
-  return h("li", null, subject, h("p.faint.small", null, h("bdi", null, names), ` · ${deadline}`));
+  return h("li", null, subject, note([h("bdi", null, some(names, NAMES_SHOWN)), ` · ${deadline}`]));
 }
 
-function queuedItem({ group }) {
-  return h(
-    "li",
-    null,
-    swatch(group),
-    `Group ${group} has submitted`,
-    h("p.faint.small", null, "It is in the queue for a vote"),
-  );
+/** @param {Api.TaskStatus} task */
+function waitsCard(task) {
+  const queued = task.groups
+    .filter((group) => group.state === "queued")
+    .map(({ group }) =>
+      h("li", null, swatch(group), `Group ${group} has submitted`, note("It is in the queue for a vote")),
+    );
+  return card("Waiting for", h("ul.waits", null, task.waiting.map(waitItem), queued), { kind: "narrow" });
 }
 
-function participants() {
-  const attack = (node) => RUN?.attackers[node.address];
-  return table(
-    [
-      ["Node", nodeLink],
-      ["Group", (node) => groupTag(node.group)],
-      ["Credit", (node) => [node.credit.toFixed(3), bar(node.credit)]],
-      ["Role", (node) => [node.leads && badge("leader"), attack(node) && badge(`attacker: ${attack(node)}`, "bad")]],
-      ["Rows", (node) => whole(node.rows), "number"],
-      ...VERDICTS.map((word) => [sentence(word), (node) => whole(node.verdicts[word] ?? 0), "number"]),
-    ],
-    "No node has been seated.",
-    20,
-  );
-}
-
-function submissionsTable(number, versionOf) {
-  const ofVersion = (cell) => (turn) => (versionOf(turn) ? cell(versionOf(turn)) : "–");
-  return table(
-    [
-      ["Submission", (turn) => link(`/tasks/${number}/submissions/${turn.submission}`, turn.submission)],
-      ["Group", (turn) => groupTag(turn.group)],
-      ["Leader", (turn) => nodeLink(turn.leader)],
-      ["Outcome", (turn) => badge(turn.outcome)],
-      ["Version", ofVersion(({ version }) => link(`/tasks/${number}/versions/${version}`, version)), "number"],
-      ["Score", ofVersion((version) => score(version.score)), "number"],
-      ["α", ofVersion((version) => version.alpha.toFixed(3)), "number"],
-      ["Staleness", ofVersion((version) => version.staleness), "number"],
-      ["Submitted", (turn) => when(turn.submitted.time), "number"],
-    ],
-    "No group has submitted anything.",
-    10,
-  );
-}
-
-function taskPage(number) {
-  const path = `/tasks/${number}`;
-  let task, costs, costing;
-  let [versions, turns] = [[], []];
-  const [head, tiles, map, waits] = [h("div"), h("dl.tiles"), h("div"), h("ul.waits")];
-  const [scores, timeline, credit] = [scoreCard(number), timelineCard(number), creditsCard()];
-  const [nodes, submissions] = [
-    participants(),
-    submissionsTable(number, (turn) => turn.version && versions[turn.version]),
+/** @param {Api.Credit[]} seats @param {boolean | undefined} screened */
+function nodesCard(seats, screened) {
+  /** @param {Api.Credit} node */
+  function roles({ leads, address }) {
+    const attack = RUN?.attackers[address];
+    return [leads && badge("leader"), attack && badge(`attacker: ${attack}`, "bad")];
+  }
+  /** @type {Column<Api.Credit>[]} */
+  const columns = [
+    ["Node", nodeLink],
+    ["Group", (node) => groupTag(node.group)],
+    ["Credit", (node) => [node.credit.toFixed(3), bar(node.credit)]],
+    ["Role", roles],
+    ["Rows", (node) => whole(node.rows), "number"],
   ];
-  const leftOut = table([
+  for (const word of VERDICTS) {
+    columns.push([sentence(verdictWord(word, screened)), (node) => whole(node.verdicts[word] ?? 0), "number"]);
+  }
+  const sorted = seats.toSorted((a, b) => (a.group ?? Infinity) - (b.group ?? Infinity));
+  return card("Nodes", table("nodes", sorted, columns, { key: (node) => node.address, perPage: 20 }));
+}
+
+/** @param {Api.Absence[]} nodes */
+function leftOutCard(nodes) {
+  /** @type {Column<Api.Absence>[]} */
+  const columns = [
     ["Node", nodeLink],
     ["Why", (node) => sentence(node.reason || "no reason given"), "prose"],
-  ]);
-  const waitsCard = card("Waiting for", waits, { width: "narrow" });
-  const leftOutCard = card("Not taking part", leftOut.element);
+  ];
+  return card("Not taking part", table("left out", nodes, columns, { key: (node) => node.address }));
+}
 
-  /** What moves with the clock alone. */
-  function tick() {
-    if (!task) return;
-    const clock = taskClock(task, turns);
-    fill(tiles, taskTiles(task, costs));
-    fill(waits, task.waiting.map(waitItem), task.groups.filter((group) => group.state === "queued").map(queuedItem));
-    scores.show(task, versions, clock);
-    timeline.show(task, turns, clock);
-  }
+/** Newest first. @param {Api.TurnView[]} turns */
+function submissionsOf(turns) {
+  return turns
+    .flatMap(({ submission, submitted, ...turn }) =>
+      submission && submitted ? [{ ...turn, submission, submitted }] : [],
+    )
+    .sort((a, b) => b.submission - a.submission);
+}
 
-  /** Receipts and IPFS can be slow, so the rest of the page does not wait for them. */
-  function refreshCosts() {
-    costing = Promise.resolve(costing).then(async () => {
-      if (costs?.asOf === task) return;
-      const asOf = task;
-      costs = await get(`${path}/costs`).then(
-        (fresh) => ({ ...fresh, asOf }),
-        () => costs,
-      );
-      fill(tiles, taskTiles(task, costs));
-    });
-  }
-
-  async function refresh() {
-    const status = await get(path);
-    const firstOpen = turns.findIndex((turn) => !turn.closed);
-    const [newVersions, newTurns, credits, history] = await Promise.all([
-      list(`${path}/models`, versions),
-      list(`${path}/turns`, firstOpen < 0 ? turns : turns.slice(0, firstOpen)),
-      list(`${path}/credits`),
-      get(`${path}/credits/series`),
-    ]);
-    [task, versions, turns] = [status, newVersions, status.started ? newTurns : []];
-    const origin = `Task ${number} on dataset “${task.dataset}”, published by ${task.publisher.name} on ${when(task.published)}.`;
-    const actions = [
-      task.best_version && downloadButton(number, task.best_version, "Download model"),
-      !task.ended && cancelButton(number),
-    ];
-    const ending = task.reason ? ` It ended because ${task.reason}.` : "";
-    fill(head, title(task.name, badge(task.state), [task.description, origin + ending], actions));
-    fill(map, nodeMap(credits, task.groups));
-    credit.show(credits, history);
-    nodes.show(credits.toSorted((a, b) => (a.group ?? Infinity) - (b.group ?? Infinity)));
-    submissions.show(turns.filter((turn) => turn.submission).sort((a, b) => b.submission - a.submission));
-    leftOut.show(task.left_out);
-    waitsCard.hidden = Boolean(task.ended);
-    leftOutCard.hidden = !task.left_out.length;
-    tick();
-    refreshCosts();
-  }
-
-  const element = h(
-    "div.page",
-    null,
-    head,
-    tiles,
-    scores.element,
-    card("Map", map, { width: "narrow" }),
-    timeline.element,
-    credit.element,
-    waitsCard,
-    card("Nodes", nodes.element),
-    leftOutCard,
-    card("Submissions", submissions.element),
+/** @param {number} number @param {ReturnType<typeof submissionsOf>} submissions @param {Api.VersionView[]} versions */
+function submissionsCard(number, submissions, versions) {
+  /** @param {Api.TurnView} turn */
+  const made = (turn) => (turn.version ? versions.at(turn.version) : undefined);
+  /** @type {Column<(typeof submissions)[number]>[]} */
+  const columns = [
+    ["Submission", (turn) => submissionLink(number, turn.submission)],
+    ["Group", (turn) => groupTag(turn.group)],
+    ["Leader", (turn) => nodeLink(turn.leader)],
+    ["Outcome", (turn) => badge(outcomeWord(turn))],
+    ["Version", (turn) => (turn.version ? versionLink(number, turn.version, turn.version) : "–"), "number"],
+    ["Score", (turn) => score(made(turn)?.score), "number"],
+    ["α", (turn) => made(turn)?.alpha?.toFixed(3) ?? "–", "number"],
+    ["Staleness", (turn) => made(turn)?.staleness ?? "–", "number"],
+    ["Submitted", (turn) => when(turn.submitted.time), "number"],
+  ];
+  return card(
+    "Submissions",
+    table("submissions", submissions, columns, { key: (turn) => turn.submission, perPage: 10, growsAtTop: true }),
   );
-  return { element, refresh, tick: () => task?.ended || tick(), concerns: (event) => event.task === Number(number) };
+}
+
+/** @param {Api.TaskStatus} task */
+function heading(task) {
+  const origin = `Task ${task.task} on dataset “${task.dataset}”, published by ${task.publisher.name} on ${when(task.published)}.`;
+  const isUnexplained = task.reason && task.state !== "failed" && !task.best_version;
+  return title(task.name, {
+    marks: badge(task.state),
+    lines: [task.description, origin + (isUnexplained ? ` It ended because ${task.reason}.` : "")],
+    actions: [
+      task.best_version ? downloadButton(task.task, task.best_version, "Download model") : null,
+      !task.ended && cancelButton(task.task),
+    ],
+  });
+}
+
+/** @param {number} number @returns {Page} */
+export function taskPage(number) {
+  /** What has been read, so that a refresh asks only for what is new. */
+  const known = {
+    versions: /** @type {Api.VersionView[]} */ ([]),
+    turns: /** @type {Api.TurnView[]} */ ([]),
+    specification: /** @type {Api.SpecificationView | null} */ (null),
+  };
+  const run = RUN?.task === number ? RUN : undefined;
+  const costs = new Later(() => api.costs(number));
+  const lastSubmissions = new Later(() => {
+    const latest = submissionsOf(known.turns).slice(0, SUBMISSIONS_EXAMINED);
+    return Promise.all(latest.map(({ submission }) => api.submission(number, submission)));
+  });
+
+  return async () => {
+    const task = await api.status(number);
+    const firstOpen = known.turns.findIndex((turn) => !turn.closed);
+    const [versions, turns, specification, seats, series] = await Promise.all([
+      api.versions(number, known.versions),
+      task.started ? api.turns(number, firstOpen < 0 ? known.turns : known.turns.slice(0, firstOpen)) : [],
+      known.specification ?? api.specification(number),
+      api.credits(number),
+      api.creditSeries(number),
+    ]);
+    Object.assign(known, { versions, turns, specification });
+    costs.refresh();
+    if (task.state === "failed") lastSubmissions.refresh();
+    const submissions = submissionsOf(turns);
+
+    function view() {
+      const clock = taskClock(task, turns);
+      return [
+        heading(task),
+        task.state === "failed" && failureCard(task, turns, lastSubmissions.value ?? []),
+        scoreTiles(task),
+        predictionCard(specification, task.best_version ? "half" : undefined),
+        resultCard(task),
+        run && testCards(run, task.metric),
+        (task.started || !task.ended) && progressTiles(task, costs.value),
+        scoreCard(task, versions, clock),
+        (task.versions > 0 || !task.ended) && mapCard(task, seats),
+        timelineCard(task, turns, clock),
+        creditCard(task, seats, series),
+        !task.ended && waitsCard(task),
+        seats.length > 0 && nodesCard(seats, specification?.screened),
+        task.left_out.length > 0 && leftOutCard(task.left_out),
+        submissions.length > 0 && submissionsCard(number, submissions, versions),
+      ];
+    }
+    return { title: task.name, view, ticks: !task.ended, isPartial: () => !specification || costs.hasFailed };
+  };
 }

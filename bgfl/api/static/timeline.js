@@ -1,151 +1,184 @@
 // Each group's turns on one time axis.
 
-const LATEST_TURNS = 16;
-const WIDEST_MARK = 5;
+import { axis, chart, colour, timeAxis, uPlot } from "#chart";
+import { card, choice, empty, h, note, TONES } from "#elements";
+import { outcomeWord, secondsBetween } from "#format";
+import { isPrinting } from "#screen";
 
-/** Seconds since the task started. The chain counts whole ones, so the blocks within one are spread evenly over it. */
-function taskClock(task, turns) {
+/** @import * as Api from "answers" */
+/** @import Plot from "uplot" */
+
+/** @typedef {ReturnType<typeof taskClock>} Clock */
+/** @typedef {{ turn: Api.TurnView, from: number, sent: number, to: number, hasNewLeader: boolean }} Span */
+
+const LATEST_TURNS = 16;
+const TURN_WIDTH = 60;
+const WIDEST_MARK = 5;
+const LEGEND = [
+  ["■", "--work", "training"],
+  ["■", "--wait", "submitted, waiting for votes"],
+  ["●", "--good", "made a version"],
+  ["✕", "--bad", "refused or expired"],
+  ["■", "--idle", "leader replaced"],
+  ["▼", "--ink", "new leader"],
+];
+
+/**
+ * Seconds since the task started. The chain counts whole ones, so the blocks within one are spread evenly over it.
+ * @param {Api.TaskStatus} task @param {Api.TurnView[]} turns
+ */
+export function taskClock(task, turns) {
+  const moments = turns.flatMap((turn) => [turn.opened, turn.submitted ?? [], turn.closed ?? []].flat());
+  /** @type {Map<string, [number, number]>} */
   const blocks = new Map();
-  for (const { time, block } of present(turns.map((turn) => [turn.opened, turn.submitted, turn.closed]))) {
+  for (const { time, block } of moments) {
     const [first, last] = blocks.get(time) ?? [block, block];
     blocks.set(time, [Math.min(first, block), Math.max(last, block)]);
   }
-  const since = (time) => (new Date(time) - new Date(task.started)) / 1000;
+  /** @param {string} [time] */
+  const since = (time) => secondsBetween(task.started ?? task.published, time);
+  /** @param {Api.Moment} moment */
   function at({ time, block }) {
-    const [first, last] = blocks.get(time);
+    const [first, last] = blocks.get(time) ?? [block, block];
     return since(time) + (block - first) / (last - first + 1);
   }
-  const madeAt = new Map(turns.filter((turn) => turn.version).map((turn) => [turn.version, at(turn.closed)]));
+  const madeAt = new Map(turns.map((turn) => [turn.version, turn.closed && at(turn.closed)]));
   const latest = turns.reduce((most, turn) => Math.max(most, at(turn.closed ?? turn.submitted ?? turn.opened)), 0);
   return {
     at,
-    now: task.ended ? latest : Math.max(latest, since(Date.now())),
+    now: task.ended ? latest : Math.max(latest, since()),
+    /** @param {Api.VersionView} version */
     ofVersion: (version) => madeAt.get(version.version) ?? Math.max(latest, since(version.time)),
   };
 }
 
-/** The turns of each group, with their times in seconds. */
-function lanesOf(task, turns, clock) {
-  const lanes = task.groups.map(() => []);
+/** The turns of each group. @param {Api.TurnView[]} turns @param {Clock} clock */
+function lanesOf(turns, clock) {
+  /** @type {Span[][]} */
+  const lanes = Array.from({ length: turns.reduce((most, turn) => Math.max(most, turn.group), 0) }, () => []);
   for (const turn of turns) {
     const lane = lanes[turn.group - 1];
     const to = turn.closed ? clock.at(turn.closed) : clock.now;
-    const newLeader = lane.length > 0 && turn.leader && turn.leader.address !== lane.at(-1).turn.leader?.address;
+    const hasNewLeader = Boolean(
+      lane.length && turn.leader && turn.leader.address !== lane.at(-1)?.turn.leader?.address,
+    );
     lane.push({
       turn,
       from: clock.at(turn.opened),
       sent: turn.submitted ? clock.at(turn.submitted) : to,
       to,
-      newLeader,
+      hasNewLeader,
     });
   }
   return lanes;
 }
 
+/** @param {Plot} plot @param {Span[][]} lanes */
 function paintLanes(plot, lanes) {
   const { ctx, bbox } = plot;
+  const { min = 0, max = 0 } = plot.scales.x;
   const [unit, pitch] = [uPlot.pxRatio, bbox.height / lanes.length];
+  /** @param {number} seconds */
   const x = (seconds) => plot.valToPos(seconds, "x", true);
   const thickness = Math.min(14 * unit, pitch * 0.55);
   const size = Math.min(WIDEST_MARK * unit, thickness * 0.6);
-  const shown = lanes.map((lane) =>
-    lane.filter((span) => span.to >= plot.scales.x.min && span.from <= plot.scales.x.max),
-  );
 
+  /** @param {string} token @param {number} from @param {number} to @param {number} y */
   function block(token, from, to, y) {
     ctx.fillStyle = colour(token);
     ctx.fillRect(x(from), y - thickness / 2, x(to) - x(from), thickness);
   }
-  function mark(token, path, isFilled) {
-    ctx.fillStyle = ctx.strokeStyle = colour(token);
-    ctx[isFilled ? "fill" : "stroke"](new Path2D(path));
+  /** @param {string} token @param {"fill" | "stroke"} how @param {string} path */
+  function mark(token, how, path) {
+    ctx[`${how}Style`] = colour(token);
+    ctx[how](new Path2D(path));
   }
 
   ctx.save();
   ctx.clip(new Path2D(`M${bbox.left} 0h${bbox.width + 2 * size}v${bbox.top + bbox.height}H${bbox.left}z`));
   ctx.lineWidth = 2 * unit;
-  shown.forEach((lane, row) => {
+  lanes.forEach((whole, row) => {
+    const lane = whole.filter((span) => span.to >= min && span.from <= max);
     const y = bbox.top + (row + 0.55) * pitch;
     const dot = Math.min(size * 0.8, bbox.width / lane.length / 5);
     for (const { turn, from, sent, to } of lane) {
       block(turn.outcome === "replaced" || !turn.leader ? "--idle" : "--work", from, sent, y);
       block("--wait", sent, to, y);
     }
-    for (const { turn, from, to, newLeader } of lane) {
+    for (const { turn, from, to, hasNewLeader } of lane) {
       const end = x(to);
-      if (newLeader)
-        mark("--ink", `M${x(from)} ${y - thickness / 2}l${-size * 0.8} ${-size * 1.2}h${size * 1.6}z`, true);
-      if (turn.outcome === "accepted") mark("--good", `M${end - dot} ${y}a${dot} ${dot} 0 1 0 0 -.01z`, true);
+      if (hasNewLeader)
+        mark("--ink", "fill", `M${x(from)} ${y - thickness / 2}l${-size * 0.8} ${-size * 1.2}h${size * 1.6}z`);
+      if (turn.version) mark("--good", "fill", `M${end - dot} ${y}a${dot} ${dot} 0 1 0 0 -.01z`);
       if (TONES.bad.includes(turn.outcome)) {
-        mark("--bad", `M${end - size} ${y - size}l${2 * size} ${2 * size}m0 ${-2 * size}l${-2 * size} ${2 * size}`);
+        mark(
+          "--bad",
+          "stroke",
+          `M${end - size} ${y - size}l${2 * size} ${2 * size}m0 ${-2 * size}l${-2 * size} ${2 * size}`,
+        );
       }
     }
   });
   ctx.restore();
 }
 
-function timelineCard(number) {
-  let lanes, clock;
-  const range = choice(["Latest", "All"], draw);
-  const figure = chart("Each group's turns over time. The table of submissions has the same in words.", (plot) => {
-    const seconds = plot.posToVal(plot.cursor.left, "x");
-    const span = lanes[Math.floor(plot.posToVal(plot.cursor.top, "y"))]?.find(
-      (each) => each.from <= seconds && seconds <= each.to,
-    );
-    if (!span) return null;
-    const { group, turn, leader, outcome, version, submission } = span.turn;
-    const result = version ? `accepted as version ${version}` : outcome;
-    const text = `Group ${group}, turn ${turn}, led by ${leader?.name ?? "nobody"}: ${result}`;
-    return { text, path: submission && `/tasks/${number}/submissions/${submission}` };
-  });
-  const key = (sign, token, words) => h("span", null, h("b", { style: { color: `var(${token})` } }, sign), words);
-  const legend = h(
-    "div.legend",
-    null,
-    key("■", "--work", "training"),
-    key("■", "--wait", "submitted, waiting for votes"),
-    key("●", "--good", "accepted"),
-    key("✕", "--bad", "refused or expired"),
-    key("■", "--idle", "leader replaced"),
-    key("▼", "--ink", "new leader"),
-  );
+/** What the lanes alone do not explain. @param {Api.TaskStatus} task @param {Api.TurnView[]} turns */
+function upheavals(task, turns) {
+  const merged = task.groups.filter((group) => group.merged_into);
+  const replaced = turns.filter((turn) => turn.outcome === "replaced" && turn.leader);
+  const latest = replaced.at(-1);
+  const earlier = replaced.length > 1 ? `, the latest of ${replaced.length} leaders to be so` : "";
+  return [
+    latest && note(`${latest.leader?.name} was replaced as leader of group ${latest.group}${earlier}.`),
+    merged.map((group) =>
+      note(`Group ${group.group} had nobody left to lead it, and was merged into group ${group.merged_into}.`),
+    ),
+  ];
+}
 
-  function draw() {
-    if (!lanes.some((lane) => lane.length)) return figure.showNothing("No group has begun a turn.");
-    const openings = lanes.flatMap((lane) => lane.map((span) => span.from)).sort((a, b) => a - b);
-    const latest = Math.min(LATEST_TURNS, Math.ceil(figure.element.clientWidth / 50)) * lanes.length;
-    const from = (range.chosen === "Latest" && openings.at(-latest)) || 0;
-    const groups = axis({
-      size: 68,
-      grid: { show: false },
-      splits: () => lanes.map((_, row) => row + 0.55),
-      values: () => lanes.map((_, row) => `Group ${row + 1}`),
-    });
-    const options = {
+/** @param {Api.TaskStatus} task @param {Api.TurnView[]} turns @param {Clock} clock */
+export function timelineCard(task, turns, clock) {
+  if (!turns.length) return !task.ended && card("Timeline", empty("No group has begun a turn."));
+  const lanes = lanesOf(turns, clock);
+  const range = choice("timeline", ["Latest", "All"]);
+  const first = turns.at(-Math.min(LATEST_TURNS, Math.ceil(innerWidth / TURN_WIDTH)) * lanes.length);
+  const from = first && range.chosen === "Latest" && !isPrinting ? clock.at(first.opened) : 0;
+  const groups = axis({
+    size: 68,
+    grid: { show: false },
+    splits: () => lanes.map((_, row) => row + 0.55),
+    values: () => lanes.map((_, row) => `Group ${row + 1}`),
+  });
+  const figure = chart({
+    name: `timeline ${range.chosen}`,
+    label: "Each group's turns over time. The table of submissions has the same in words.",
+    hint: "No group waits for another's training.",
+    shape: `${lanes.length}`,
+    options: {
       height: 36 + lanes.length * (lanes.length > 8 ? 18 : 34),
       series: [{}, { paths: () => null, points: { show: false } }],
       scales: { x: { time: false }, y: { dir: -1, range: [0, lanes.length] } },
       axes: [timeAxis(), groups],
       cursor: { points: { show: false } },
-      hooks: { draw: [(plot) => paintLanes(plot, lanes)] },
-    };
-    const data = [
+    },
+    data: [
       [from, Math.max(clock.now, from + 1)],
       [0, 0],
-    ];
-    figure.show(
-      `${range.chosen} ${lanes.length}`,
-      options,
-      data,
-      "No group waits for another's training. Drag to zoom.",
-    );
-  }
-
-  return {
-    element: card("Timeline", [legend, figure.element], { tools: range.element }),
-    show(task, turns, taskClock) {
-      [lanes, clock] = [lanesOf(task, turns, taskClock), taskClock];
-      draw();
+    ],
+    paint: (plot) => paintLanes(plot, lanes),
+    read(plot, left, top) {
+      const seconds = plot.posToVal(left, "x");
+      const turn = lanes[Math.floor(plot.posToVal(top, "y"))]?.find(
+        (span) => span.from <= seconds && seconds <= span.to,
+      )?.turn;
+      if (!turn) return null;
+      const result = turn.version ? `accepted as version ${turn.version}` : outcomeWord(turn);
+      const text = `Group ${turn.group}, turn ${turn.turn}, led by ${turn.leader?.name ?? "nobody"}: ${result}`;
+      return { text, path: turn.submission ? `/tasks/${task.task}/submissions/${turn.submission}` : null };
     },
-  };
+  });
+  const keys = LEGEND.map(([sign, token, words]) =>
+    h("span", null, h("b", { style: { color: `var(${token})` } }, sign), words),
+  );
+  return card("Timeline", [h("div.legend", null, keys), figure, upheavals(task, turns)], { tools: range.buttons });
 }

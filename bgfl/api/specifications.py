@@ -1,0 +1,65 @@
+"""What tasks predict and how they are set, from their specifications on IPFS, which need no key."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from bgfl.api.views import SpecificationView
+from bgfl.chain.state import Task
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.store import fetch_specification
+from bgfl.protocol.errors import BgflError
+from bgfl.protocol.task import Specification
+
+
+class Specifications:
+    """Each is read once. One that IPFS does not supply at once holds no answer up, and is asked for again next time."""
+
+    def __init__(self, kubo: KuboClient) -> None:
+        self._kubo = kubo
+        self._known: dict[int, SpecificationView] = {}
+
+    def of(self, task: Task) -> SpecificationView | None:
+        return self.of_all([task])[0]
+
+    def of_all(self, tasks: Iterable[Task]) -> list[SpecificationView | None]:
+        tasks = list(tasks)
+        missing = [task for task in tasks if task.number not in self._known]
+        here = at_hand(self._kubo, [task.specification for task in missing])
+        for task in missing:
+            if task.specification in here:
+                with suppress(BgflError):
+                    self._known[task.number] = _view(fetch_specification(self._kubo, task.specification))
+        return [self._known.get(task.number) for task in tasks]
+
+
+def at_hand(kubo: KuboClient, cids: Iterable[str]) -> set[str]:
+    """The files that can be read with no long wait; none, if IPFS is down."""
+    try:
+        return set(kubo.prefetch(list(set(cids))))
+    except BgflError:
+        return set()
+
+
+def _view(specification: Specification) -> SpecificationView:
+    settings, schema = specification.settings, specification.data_schema
+    in_effect = {"credit": settings.credit_rule, "screening": settings.screens}
+    return SpecificationView(
+        kind=schema.kind,
+        target=schema.data.target,
+        classes=schema.classes,
+        columns=tuple(column.name for column in schema.columns),
+        input_shape=schema.input_shape,
+        model_bytes=specification.manifest.moving_bytes,
+        steps=settings.step.count,
+        screened=settings.screens,
+        settings=dict(_dotted(settings.model_dump(mode="json"))) | in_effect,
+    )
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
