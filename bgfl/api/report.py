@@ -50,7 +50,7 @@ def _snapshot(answers: Answers, run: RunFacts) -> dict[str, object]:
         "/tasks": answers.tasks(),
         "/nodes": nodes,
         root: answers.status(number),
-        f"{root}/specification": answers.specifications.of(task),
+        f"{root}/specification": answers.specifications.wait_for(task),
         f"{root}/models": models,
         f"{root}/turns": answers.turns(number),
         f"{root}/credits": answers.credits(number),

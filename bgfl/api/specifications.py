@@ -28,9 +28,14 @@ class Specifications:
         here = at_hand(self._kubo, [task.specification for task in missing])
         for task in missing:
             if task.specification in here:
-                with suppress(BgflError):
-                    self._known[task.number] = _view(fetch_specification(self._kubo, task.specification))
+                self.wait_for(task)
         return [self._known.get(task.number) for task in tasks]
+
+    def wait_for(self, task: Task) -> SpecificationView | None:
+        """For a caller who cannot ask again."""
+        with suppress(BgflError):
+            self._known[task.number] = _view(fetch_specification(self._kubo, task.specification))
+        return self._known.get(task.number)
 
 
 def at_hand(kubo: KuboClient, cids: Iterable[str]) -> set[str]:

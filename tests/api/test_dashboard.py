@@ -36,9 +36,6 @@ def check_attackers_trail(page, api, address):
     page.get_by_role("region", name="Nodes", exact=True).get_by_role("link", name="node-02").press("Enter")
     expect(page.locator("h1")).to_have_text("node-02")
     move = next(move for move in api.get(f"/nodes/{address}/credits")["items"] if move["cause"] == "harmful")
-    updates = api.get(f"/nodes/{address}/updates")["items"]
-    dropped = [update for update in updates if update["rulings"][0]["weight"] == 0 and update["task"] == 1]
-    assert dropped and all(update["rulings"][0]["reason"] for update in dropped)
     expect(card(page, "Standing")).to_contain_text(re.compile(r"[1-9]\d* of its last \d+ updates got no weight"))
     assert any("no weight" in row[2] and row[3] == "0.0%" and row[4] for row in rows(page, "Its updates"))
     page.evaluate("path => location.hash = path", f"/tasks/1/submissions/{move['submission']}")

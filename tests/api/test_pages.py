@@ -148,6 +148,19 @@ def test_tasks_are_ranked_with_the_settings_in_which_they_differ(puppets, stage,
     expect(card(page, name)).to_contain_text("lower is better")
 
 
+def test_a_page_does_without_ipfs_and_completes_itself_when_it_is_back(puppets, stage, page):
+    number = puppets.open_task(1)
+    ipfs = puppets.network.kubos[0]
+    ipfs.stop()
+    try:
+        visit(page, stage, f"/tasks/{number}")
+        expect(card(page, "What it predicts")).to_contain_text("IPFS has not supplied")
+    finally:
+        ipfs.start()
+    puppets.client.cancel(number)
+    expect(card(page, "What it predicts")).to_contain_text("Arrays of 2 numbers")
+
+
 def test_tiny_values_fit_their_axis(puppets, stage, page):
     number = puppets.start_task(1, **{"data.kind": "regression"})
     for score in (1.25e-5, 1.21e-5):

@@ -161,6 +161,7 @@ export function nodePage(address) {
         updates.value?.total ? updatesCard(updates.value, screened) : null,
       ];
     }
-    return { title: node.name, view, isPartial: () => updates.hasFailed };
+    const awaitsIpfs = () => Boolean(updates.value?.items.some((update) => update.record_unread?.startsWith("IPFS")));
+    return { title: node.name, view, isPartial: () => updates.hasFailed || awaitsIpfs() };
   };
 }
