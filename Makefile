@@ -46,6 +46,7 @@ check: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/javascript.py check
 	$(CONTRACTS) lint
 
 bench: $(INSTALLED)
@@ -57,4 +58,5 @@ contracts: $(INSTALLED)
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	$(BIN)/python scripts/javascript.py format
 	$(CONTRACTS) format

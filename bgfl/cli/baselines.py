@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from bgfl.api.run_facts import Baselines
 from bgfl.cli.output import say, say_table
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER
-from bgfl.testbed.run.baselines import Baselines
 
 
 def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -> None:

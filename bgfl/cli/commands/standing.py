@@ -187,6 +187,7 @@ def _say_what_next(home: Home, plan: StandingPlan, dataset: str) -> None:
         [
             ("Publish a task", f"bgfl publish {shlex.quote(str(task))} --wait"),
             ("Bring your data", "bgfl up --data FILE --target COLUMN"),
+            ("Dashboard", f"{api}/"),
             ("REST API", f"{api}/v1/tasks (its token is in {home.path / 'token'})"),
             ("Logs", str(home.logs)),
             ("Stop", "bgfl down"),

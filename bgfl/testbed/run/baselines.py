@@ -5,17 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from bgfl.api.run_facts import Baselines
 from bgfl.data.rows import Rows
-from bgfl.protocol.base import Record
 from bgfl.publisher.drafting import Draft
-
-
-class Baselines(Record):
-    """Test metrics. `alone` has those of each node, by its name."""
-
-    alone: dict[str, dict[str, float]]
-    federation: dict[str, float]
-    pooled: dict[str, float]
 
 
 def measure_baselines(

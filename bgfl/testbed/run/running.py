@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from bgfl.api.report import RunFacts, write_report
+from bgfl.api.report import Report, write_report
+from bgfl.api.run_facts import Confusion, Residuals, RunFacts, tally_errors
 from bgfl.audit.run_folder import REPORT, RunFolder
 from bgfl.chain.state import Outcome, State, Task
 from bgfl.client.client import Client
@@ -82,6 +83,7 @@ class _Run:
         self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
         self._plans = self._plan_nodes()
         self._history: list[Point] = []
+        self._errors: Confusion | Residuals | None = None
         self._training_began = self._training_ended = 0.0
         for note in (*division.notes, *self._draft.start.notes):
             self._note(note)
@@ -102,13 +104,14 @@ class _Run:
         members.stop()
         test = self._save_model(task, client) if task.state == State.FINISHED else {}
         gas = client.signer.gas_used(first_block, client.reader.block)
-        self._write_report(task, members, test, gas)
+        self._report = self._write_report(task, members, test, gas)
         return self._summary(task, members, test, gas)
 
     def with_baselines(self, summary: RunSummary) -> RunSummary:
         shares = self._scenario.division.shares
         rows = {node_name(at, len(shares)): encode(share, self._draft.schema) for at, share in enumerate(shares, 1)}
         baselines = measure_baselines(self._draft, rows, self._test, summary.test, self._note)
+        self._report.add_baselines(baselines)
         return summary.model_copy(update={"baselines": baselines})
 
     def _note(self, text: str) -> None:
@@ -155,7 +158,9 @@ class _Run:
     def _save_model(self, task: Task, client: Client) -> dict[str, float]:
         assert task.best is not None
         store = client.store(task)
-        metrics = self._draft.start.learner.metrics(store.model(*task.best.model), self._test)
+        learner, weights = self._draft.start.learner, store.model(*task.best.model)
+        metrics = learner.metrics(weights, self._test)
+        self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
         test = {name: value for name, value in metrics.items() if math.isfinite(value)}
         export_version(task, client.connection.scope(task.number), store, task.best, self._folder.path, test)
         self._folder.mark_finished()
@@ -164,12 +169,19 @@ class _Run:
     def _attackers(self, members: Members) -> dict[str, str]:
         return {members.nodes[index].address: kind for index, kind in sorted(self._attacks.items())}
 
-    def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> None:
+    def _write_report(self, task: Task, members: Members, test: dict[str, float], gas: int) -> Report:
         # A client of its own, since the report has to see every event from the first.
         client = Client(members.client.connection, key=members.client.identity, ipfs=members.kubo.url)
         sent = Bytes.of(total_traffic(node.traffic for node in members.nodes)).model_dump(exclude={"channels"})
-        facts = RunFacts(task=task.number, gas=gas, wire_bytes=sent, test=test, attackers=self._attackers(members))
-        write_report(self._folder.path / REPORT, client, facts)
+        facts = RunFacts(
+            task=task.number,
+            gas=gas,
+            wire_bytes=sent,
+            test=test,
+            attackers=self._attackers(members),
+            errors=self._errors,
+        )
+        return write_report(self._folder.path / REPORT, client, facts)
 
     def _summary(self, task: Task, members: Members, test: dict[str, float], gas: int) -> RunSummary:
         consortium, best = members.client.reader.state, task.best if task.state == State.FINISHED else None

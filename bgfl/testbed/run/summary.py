@@ -4,13 +4,13 @@ from collections import Counter
 
 from pydantic import Field
 
+from bgfl.api.run_facts import Baselines
 from bgfl.chain.state import Consortium, Outcome, Task
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.traffic import Channel
-from bgfl.testbed.run.baselines import Baselines
 
 
 class Seconds(Record):
