@@ -32,6 +32,10 @@ def label_key(label: object) -> str:
     )
 
 
+def is_number(key: str) -> bool:
+    return bool(_NUMBER.fullmatch(key))
+
+
 def missing_keys(data: DataSettings) -> frozenset[str]:
     return MISSING | {label_key(marker) for marker in data.missing}
 

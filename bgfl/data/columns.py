@@ -17,12 +17,14 @@ FEW_VALUES = 20
 _DAYS_FOR_A_TREND = 60
 _MEASURE = r"[(+\-−$€£¥ ]{0,3}\d[\d.,' ]*(\s?[%‰°$€£)-]\D{0,3}|\s\D{1,6})?"
 """A number in a notation that is not read, such as 12 kg or $1,200. As a category it would quietly be useless."""
+_GLUED_UNIT = rf"{_MEASURE}|\d+[a-z]{{1,4}}"
+_FEW_CODES = 3
 CLIP = 20.0
 """Standardised inputs end here, so that one wild reading cannot wreck a step."""
 
 
 def column_kind(table: Table, name: str, data: DataSettings) -> Literal["number", "category", "date"]:
-    """Text among numbers is taken for a fault to report, unless the column has so few values that they are labels."""
+    """Text among numbers is taken for a fault to report, unless the column holds a few labels, or codes."""
     cells = table.column(name)
     if name in map(table.find, data.categories):
         return "category"
@@ -35,7 +37,16 @@ def column_kind(table: Table, name: str, data: DataSettings) -> Literal["number"
     present = strays.sum() + (~np.isnan(values)).sum()
     if some.nunique() <= min(FEW_VALUES, len(some) / 2):
         return "category" if strays.sum() >= present / 20 else "number"
-    return "number" if 2 * strays.sum() <= present or some.str.fullmatch(_MEASURE).mean() > 0.5 else "category"
+    if some.str.fullmatch(_MEASURE).mean() > 0.5 and 2 * strays.sum() > present:
+        return "number"
+    return "category" if 2 * strays.sum() > present or _are_codes(cells[strays], values) else "number"
+
+
+def _are_codes(text: pd.Series, values: Array) -> bool:
+    """Whole numbers among which the text also varies and has digits, as in tickets, postcodes and part numbers."""
+    codes = text[text.str.contains(r"\d") & text.str.contains(r"[^\W\d]") & ~text.str.fullmatch(_GLUED_UNIT)]
+    is_varied = codes.nunique() >= _FEW_CODES and 2 * len(codes) > len(text) and len(codes) >= len(values) / 100
+    return is_varied and not (values[~np.isnan(values)] % 1).any()
 
 
 def fit_column(table: Table, name: str, data: DataSettings) -> Column | None:
@@ -43,8 +54,12 @@ def fit_column(table: Table, name: str, data: DataSettings) -> Column | None:
     cells, kind = table.column(name), column_kind(table, name, data)
     if kind == "category":
         codes, names = labels(cells, data)
-        commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:MOST_CATEGORIES]
-        return Column(name=name, kind=kind, categories=tuple(names[code] for code in sorted(commonest)))
+        counts = np.bincount(codes[codes >= 0])
+        commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
+        # Good and Turing: values not seen yet are about as common as those that were seen once.
+        rare_share = 1 - int(counts[commonest].sum(where=counts[commonest] > 1)) / max(1, int(counts.sum()))
+        categories = tuple(names[code] for code in sorted(commonest))
+        return Column(name=name, kind=kind, categories=categories, rare_share=round(rare_share, 2))
     values = table.days(cells, data) if kind == "date" else table.numbers(cells, data)
     if (missing := np.isnan(values)).all():
         return None

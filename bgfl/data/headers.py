@@ -42,6 +42,10 @@ def is_blank(cells: list[str]) -> bool:
     return not "".join(cells).strip()
 
 
+def is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell))
+
+
 def names_column(cells: list[str], known: list[str]) -> bool:
     """Whether a row holds a known name. A few names that are numbers may be there by chance, as values."""
     found = {name_key(cell) for cell in cells} & {name_key(name) for name in known}
@@ -107,7 +111,7 @@ def _without_header(head: list[Row], place: str, data: DataSettings) -> Layout:
     start = titles.index(False)
     names = list(data.columns) or [f"column{number}" for number in range(1, count + 1)]
     if count < len(names) and width != len(names):
-        names = [name for name in names if name_key(name) != name_key(data.target or "")]
+        names = [name for name in names if name_key(name) not in map(name_key, data.all_targets)]
     if not count <= len(names) <= width:
         raise DataError(
             f"{place} {head[start][0]}: the file has no header and {count} columns, "

@@ -27,7 +27,7 @@ def settle_notation(frame: pd.DataFrame, data: DataSettings) -> pd.DataFrame:
         if len(possible) == 1 and samples[name].str.contains(possible[0], regex=False).any()
     }
     usual = shown.pop() if len(shown) == 1 else data.decimal
-    labels = {name_key(name) for name in (data.target or "", *data.categories)}
+    labels = {name_key(name) for name in (*data.all_targets, *data.categories)}
     columns = {}
     for name in frame.columns:
         cells = frame[name]

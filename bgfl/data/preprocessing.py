@@ -1,38 +1,43 @@
 """Fixing a schema on the publisher's validation rows, and encoding any site's rows by it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from bgfl.data.cells import labels, missing_numbers
-from bgfl.data.choices import has_rare_class, input_names, kind_of
-from bgfl.data.columns import encode_column, fit_column, mean_and_scale, positions, standardise
-from bgfl.data.raw import Arrays, Source, Table, listed
-from bgfl.data.rows import Rows
+from bgfl.data.cells import missing_numbers
+from bgfl.data.choices import input_names, text_hint
+from bgfl.data.columns import encode_column, fit_column, mean_and_scale, standardise
+from bgfl.data.model_file import blamed
+from bgfl.data.raw import Arrays, OwnSource, Source, Table, faults_stop
+from bgfl.data.rows import Rows, Stream
 from bgfl.data.series import Timeline, timeline
+from bgfl.data.sizes import MAX_DATA_BYTES
+from bgfl.data.splitting import strata
+from bgfl.data.targets import encode_target, fit_target
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.schema import Scaling, Schema
+from bgfl.protocol.schema import OwnCode, Scaling, Schema
 from bgfl.protocol.tensors import Array
 
 __all__ = ["Rows", "encode", "encode_inputs", "fit_schema"]
 
-MOST_CLASSES = 1000
 MOST_CHANNELS = 4
-MOST_WINDOW_BYTES = 4 << 30
 _VALUES_AT_ONCE = 1 << 20
+_LEAST_SAMPLE, _SAMPLE_VALUES = 100, 1 << 24
 
 
 def fit_schema(validation: Source, data: DataSettings) -> Schema:
-    target = _fit_target(validation, data)
+    if isinstance(validation, OwnSource):
+        return _fit_own(validation, data)
+    target = fit_target(validation, data)
     if isinstance(validation, Arrays):
         return Schema(data=data, **target, **_fit_arrays(validation.x, data))
     assert isinstance(validation, Table)
     columns = tuple(filter(None, (fit_column(validation, name, data) for name in input_names(validation, data))))
     if not columns:
-        raise DataError(f"{validation.origin} has no column left to learn from")
+        raise DataError(f"{validation.origin} has no column left to learn from{text_hint(validation, data)}")
     width = sum(column.width for column in columns)
     if data.window > 1:
         return Schema(data=data, layout="series", input_shape=(data.window, width), columns=columns, **target)
@@ -41,42 +46,52 @@ def fit_schema(validation: Source, data: DataSettings) -> Schema:
 
 def encode(source: Source, schema: Schema) -> Rows:
     """The rows that have a target. Raises DataError if the source does not fit the schema."""
+    given = source.given if isinstance(source, OwnSource) and schema.own.as_given else None
+    if schema.own.as_given and given is None:
+        raise DataError(f"{source.origin} does not fit: this task's code reads its data from a path")
+    if schema.kind == "custom":  # its labels serve only to score like rows together
+        groups = np.unique(strata(source, schema.data), return_inverse=True)[1]
+        return Rows(np.zeros((len(source), 1), np.float32), groups.astype(np.int64), given=given)
     inputs = encode_inputs(source, schema)
-    y, missing = _encode_target(source, schema)
+    y, several, missing = encode_target(source, schema)
     used = ~missing
     if schema.data.stride > 1:
         line = inputs.timeline or timeline(source, schema.data)
         used &= (line.last - line.own) % schema.data.stride == 0
-    if not used.any():
+    if not used.any() and faults_stop():
         raise DataError(f"{source.origin}: no row has a value for the target")
-    if (size := 4 * int(used.sum()) * prod(schema.input_shape)) > MOST_WINDOW_BYTES and inputs.timeline:
-        raise DataError(
-            f"the windows of {source.origin} would take {size / 2**30:.1f} GiB, and the limit is "
-            f"{MOST_WINDOW_BYTES >> 30}. Raise data.stride or lower data.window."
-        )
-    x = inputs.values if used.all() and not inputs.timeline else inputs.of(np.flatnonzero(used))
-    return Rows(x, y[used], int(missing.sum()))
+    if inputs.timeline:
+        windows = int(used.sum()) if faults_stop() else len(source) // schema.data.stride
+        _check_room(source, "windows", windows * prod(schema.input_shape), "Raise data.stride or lower data.window")
+    rows = Rows(inputs.values, y, several=several, given=given)
+    rows = rows if used.all() else rows.take(np.flatnonzero(used))
+    return replace(rows, x=inputs.of(np.flatnonzero(used)) if inputs.timeline else rows.x, skipped=int(missing.sum()))
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The encoded values of every row. Windows repeat them many times over, so they are made on demand."""
 
-    values: Array
+    values: Array | Stream
     timeline: Timeline | None = None
     window: int = 1
 
     def of(self, rows: Array) -> Array:
-        return self.values.take(self.timeline.windows(rows, self.window) if self.timeline else rows, axis=0)
+        return self.values[self.timeline.windows(rows, self.window) if self.timeline else rows]
 
 
 def encode_inputs(source: Source, schema: Schema) -> Inputs:
     """Those of every row, whether it has a target or not."""
+    if isinstance(source, OwnSource):
+        if schema.scaling:
+            return Inputs(_streamed(source, schema, schema.scaling))
+        source = source.guide
     if isinstance(source, Arrays) and schema.scaling:
         return Inputs(_encode_arrays(source, schema, schema.scaling))
     if not isinstance(source, Table) or schema.scaling:
         wanted = "an .npz file of arrays" if schema.scaling else "a table"
         raise DataError(f"{source.origin} does not fit: this task takes {wanted}")
+    _check_room(source, "encoded rows", len(source) * schema.input_shape[-1], "Leave out rows or columns")
     x, start = np.zeros((len(source), schema.input_shape[-1]), np.float32), 0
     for column in schema.columns:
         encode_column(source, column, schema.data, x[:, start : start + column.width])
@@ -84,38 +99,50 @@ def encode_inputs(source: Source, schema: Schema) -> Inputs:
     return Inputs(x, timeline(source, schema.data), schema.data.window) if schema.data.window > 1 else Inputs(x)
 
 
-def _quantities(source: Source, data: DataSettings) -> Array:
-    values = source.numbers(source.target(data), data)
-    return values if data.cap is None else values.clip(max=data.cap)
-
-
-def _fit_target(source: Source, data: DataSettings) -> dict[str, Any]:
-    cells = source.target(data)
-    if kind_of(source, data) == "regression":
-        mean, scale = mean_and_scale(_quantities(source, data))
-        return {"kind": "regression", "target_mean": mean, "target_scale": scale}
-    codes, classes = labels(cells, data)
-    if not 2 <= len(classes) <= MOST_CLASSES:
+def _check_room(source: Source, what: str, values: int, remedy: str) -> None:
+    if (size := 4 * values) > MAX_DATA_BYTES:
         raise DataError(
-            f"{source.origin}: a classification needs 2 to {MOST_CLASSES} classes in the validation rows, "
-            f"but '{cells.name}' has {len(classes)}: {listed(classes, 5)}"
+            f"the {what} of {source.origin} would take {size / 2**30:.1f} GiB, and the limit is "
+            f"{MAX_DATA_BYTES >> 30}. {remedy}."
         )
-    counts = np.bincount(codes[codes >= 0])
-    balanced = has_rare_class(counts) if data.balance == "auto" else data.balance
-    weights = (counts.mean() / counts).tolist() if balanced else []
-    return {"kind": "classification", "classes": classes, "class_weights": weights}
 
 
-def _encode_target(source: Source, schema: Schema) -> tuple[Array, Array]:
-    cells = source.target(schema.data)
-    if schema.kind == "regression":
-        values = _quantities(source, schema.data)
-        return ((values - schema.target_mean) / schema.target_scale).astype(np.float32), np.isnan(values)
-    y, missing = positions(cells, schema.classes, schema.data)
-    if (unknown := (y < 0) & ~missing).any():
-        problem = f"is a class unknown to this task, whose validation rows have {listed(schema.classes)}"
-        raise source.fault(cells, unknown, problem)
-    return y.astype(np.int64), missing
+def _fit_own(source: OwnSource, data: DataSettings) -> Schema:
+    if not source.as_given:
+        if not source.has_pairs:
+            raise DataError(
+                f"{source.origin}: the built-in loop takes pairs of an array, always of one shape, and a target. "
+                "For other examples, define train(model, rows, step) and evaluate(model, rows)"
+            )
+        assert source.first is not None
+        count = min(len(source), max(_LEAST_SAMPLE, _SAMPLE_VALUES // source.first.size))
+        some = source.inputs(np.linspace(0, len(source) - 1, count).astype(np.int64))
+        return Schema(data=data, **fit_target(source, data), **_fit_arrays(some.reshape(count, *_shape(source)), data))
+    is_token = source.first is not None and source.first.dtype in (np.int32, np.int64)
+    return Schema(
+        data=data.model_copy(update={"scale": False}),
+        layout="image" if len(_shape(source)) == 3 else "flat",
+        input_shape=_shape(source),
+        scaling=Scaling(axis=0, means=(0,), scales=(1,)),
+        own=OwnCode(as_given=True, integer_inputs=is_token),
+        **fit_target(source, data) if source.has_pairs else {"kind": "custom"},
+    )
+
+
+def _shape(source: OwnSource) -> tuple[int, ...]:
+    return (1,) if source.first is None else source.first.shape or (1,)
+
+
+def _streamed(source: OwnSource, schema: Schema, scaling: Scaling) -> Stream:
+    if source.first is None or _shape(source) != schema.input_shape:
+        raise DataError(f"{source.origin} does not fit: this task takes an x of shape {schema.input_shape} in each row")
+
+    def read(rows: Array) -> Array:
+        with blamed(f"reading an example of {source.origin}", DataError):
+            x = source.inputs(rows).reshape(len(rows), *schema.input_shape)
+        return _encode_arrays(Arrays(x, None, source.origin), schema, scaling)
+
+    return Stream(read, np.arange(len(source)), schema.input_shape)
 
 
 def _fit_arrays(x: Array, data: DataSettings) -> dict[str, Any]:
@@ -153,6 +180,7 @@ def _encode_arrays(source: Arrays, schema: Schema, scaling: Scaling) -> Array:
         )
     along = [-1 if axis == scaling.axis else 1 for axis in range(len(schema.input_shape))]
     means, scales = np.reshape(scaling.means, along), np.reshape(scaling.scales, along)
+    _check_room(source, "encoded rows", source.x.size, "Stream them from a Dataset that load_data returns")
     x = np.empty(source.x.shape, np.float32)
     count = max(1, _VALUES_AT_ONCE // prod(schema.input_shape))
     for start in range(0, len(x), count):

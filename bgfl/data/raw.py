@@ -1,6 +1,9 @@
 """Rows as the user gave them, not yet encoded: a table, or arrays."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from bgfl.data.cells import is_missing, name_key, numbers
 from bgfl.data.dates import as_dates, days, looks_like_dates
+from bgfl.data.rows import Given
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
@@ -21,6 +25,19 @@ SAVED = ".bgfl"
 """Comes before the suffix of a file that `Source.write` made, to which a task's own `load_data` does not apply."""
 
 _CORRECT = "Correct it, or list it in data.missing if it means 'missing'"
+_noted: ContextVar[dict[str, float] | None] = ContextVar("faults", default=None)
+
+
+@contextmanager
+def noting_faults() -> Iterator[dict[str, float]]:
+    """Meanwhile a faulty cell counts as missing. Each fault is noted, with the share of the rows that have it."""
+    faults: dict[str, float] = {}
+    with _noted.set(faults):
+        yield faults
+
+
+def faults_stop() -> bool:
+    return _noted.get() is None
 
 
 class Source(ABC):
@@ -49,6 +66,10 @@ class Source(ABC):
     @abstractmethod
     def target(self, data: DataSettings) -> pd.Series: ...
 
+    def targets(self, data: DataSettings) -> list[pd.Series]:
+        """All of them, where `target` is the first."""
+        return [self.column(name) for name in data.targets] or [self.target(data)]
+
     def numbers(self, cells: pd.Series, data: DataSettings) -> Array:
         """One of this source's columns as numbers, with NaN for a missing value."""
         values, strays = numbers(cells, data)
@@ -62,7 +83,7 @@ class Source(ABC):
                     else "use data.categories or data.drop"
                 )
                 advice = f"{_CORRECT}; if the column holds labels, {remedy}"
-            raise self.fault(cells, strays, f"is not a number. {advice}")
+            self.complain(cells, strays, f"is not a number. {advice}")
         return values
 
     def days(self, cells: pd.Series, data: DataSettings) -> Array:
@@ -72,20 +93,24 @@ class Source(ABC):
         dates, present = as_dates(cells, data), ~is_missing(cells.astype("str"), data)
         if dates is None and looks_like_dates(cells, data):
             advice = "Write dates like 2024-01-31, or set data.day_first to true or false"
-            raise self.fault(cells, present, f"may begin with the day or the month. {advice}")
+            self.complain(cells, present, f"may begin with the day or the month. {advice}")
+            return np.full(len(cells), np.nan)
         values = np.full(len(cells), np.nan) if dates is None else days(dates)
         if (strays := present & np.isnan(values)).any():
-            raise self.fault(cells, strays, f"is not a date, or not written like the others. {_CORRECT}")
+            self.complain(cells, strays, f"is not a date, or not written like the others. {_CORRECT}")
         return values
 
-    def fault(self, cells: pd.Series, faulty: Array, problem: str) -> DataError:
-        """An error about the first faulty cell."""
+    def complain(self, cells: pd.Series, faulty: Array, problem: str) -> None:
+        """Raises DataError about the first faulty cell, unless faults are only being noted."""
         row = int(faulty.argmax())
         value = "the empty cell" if pd.isna(cell := cells.iloc[row]) or cell == "" else quoted(cell)
-        return DataError(f"{self.place(row)}: {value} in column {quoted(cells.name)} {problem}.")
+        message = f"{self.place(row)}: {value} in column {quoted(cells.name)} {problem}."
+        if (faults := _noted.get()) is None:
+            raise DataError(message)
+        faults[message] = float(faulty.mean())
 
     def _is_target(self, cells: pd.Series, data: DataSettings) -> bool:
-        return name_key(str(cells.name)) == name_key(data.target or "y")
+        return name_key(str(cells.name)) in map(name_key, data.all_targets or ("y",))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,12 +194,64 @@ class Arrays(Source):
     def column(self, name: str) -> pd.Series:
         if name != "y":
             raise DataError(f"{self.file} holds arrays, so it has no column '{name}'")
-        if self.y is None:
-            raise DataError(f"{self.file} has no array 'y' with the targets")
-        return pd.Series(self.y, name="y")
+        return self.target(DataSettings())
 
     def target(self, data: DataSettings) -> pd.Series:
-        return self.column("y")
+        return self.targets(data)[0]
+
+    def targets(self, data: DataSettings) -> list[pd.Series]:
+        if self.y is None:
+            raise DataError(f"{self.file} has no array 'y' with the targets")
+        if self.y.ndim == 1:
+            return [pd.Series(self.y, name="y")]
+        return [pd.Series(values, name=f"y{index}") for index, values in enumerate(self.y.T)]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OwnSource(Source):
+    """Rows that only the task's own code can read. `guide` has what is known of each, such as its label."""
+
+    guide: Source
+    as_given: bool
+    """Whether the code also trains or scores, and so takes the rows unencoded."""
+    first: Array | None = None
+    """The first input, if every example has one array of that shape."""
+    class_names: tuple[str, ...] = ()
+
+    @property
+    @abstractmethod
+    def given(self) -> Given: ...
+
+    def inputs(self, rows: Array) -> Array:
+        raise DataError(f"{self.origin} does not fit: this task takes one array for each example")
+
+    @property
+    def origin(self) -> str:
+        return self.guide.origin
+
+    @property
+    def has_pairs(self) -> bool:
+        """Whether each example is an array and a target that BGFL could score a model's outputs by."""
+        if self.first is None or not isinstance(self.guide, Arrays) or self.guide.y is None:
+            return False
+        return not self.as_given or self.guide.y.dtype.kind in "biuf"
+
+    def __len__(self) -> int:
+        return len(self.guide)
+
+    def place(self, row: int) -> str:
+        return self.guide.place(row)
+
+    def column(self, name: str) -> pd.Series:
+        return self.guide.column(name)
+
+    def target(self, data: DataSettings) -> pd.Series:
+        return self.targets(data)[0]
+
+    def targets(self, data: DataSettings) -> list[pd.Series]:
+        """Rows with no labels are all of one class, so that they can still be held out and dealt out."""
+        is_labelled = self.guide.y is not None if isinstance(self.guide, Arrays) else bool(data.target)
+        return self.guide.targets(data) if is_labelled or not self.as_given else [pd.Series(0, range(len(self)))]
 
 
 def quoted(cell: object) -> str:

@@ -35,8 +35,8 @@ def units(source: Source, data: DataSettings) -> Array:
     cells = source.column(data.unit)
     codes = labels(cells, data)[0]
     if (codes < 0).any():
-        raise source.fault(cells, codes < 0, "names no unit, and every row needs one")
-    return codes
+        source.complain(cells, codes < 0, "names no unit, and every row needs one")
+    return np.where(codes < 0, codes.max() + 1, codes)
 
 
 def timeline(source: Source, data: DataSettings) -> Timeline:
@@ -48,7 +48,7 @@ def timeline(source: Source, data: DataSettings) -> Timeline:
         if repeats.any():
             advice = "Give each unit its own name" if data.unit else "Name the column of the units in data.unit"
             problem = f"comes twice for one unit. {advice}, or leave data.time out to follow the file's order"
-            raise source.fault(source.column(data.time), repeats, problem)
+            source.complain(source.column(data.time), repeats, problem)
     first, end = (np.searchsorted(unit[order], unit, side) for side in ("left", "right"))
     return Timeline(times if data.time else own.astype(np.float64), order, own, first, end - 1)
 
@@ -93,5 +93,5 @@ def _times(source: Source, data: DataSettings) -> Array:
     cells = source.column(data.time)
     times = source.days(cells, data) if looks_like_dates(cells, data) else source.numbers(cells, data)
     if np.isnan(times).any():
-        raise source.fault(cells, np.isnan(times), "gives no time, and every row needs one")
+        source.complain(cells, np.isnan(times), "gives no time, and every row needs one")
     return times

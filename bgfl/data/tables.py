@@ -13,33 +13,42 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bgfl.data.headers import HEAD_ROWS, Layout, Row, find_layout, is_blank, names_column
+from bgfl.data import arff
+from bgfl.data.headers import HEAD_ROWS, Layout, Row, find_layout, is_blank, is_value, names_column
 from bgfl.data.notation import settle_notation
+from bgfl.data.sizes import check_parquet, check_size, check_workbook
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 
 LINE = "__line__"
 """The name of a frame's index, which holds each row's place in the user's file; `attrs["place"]` words that place."""
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _CELLS_AT_ONCE = 1 << 18
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
 
 
 def read_table(path: Path, data: DataSettings, expected: Iterable[str] = ()) -> pd.DataFrame:
     """`expected` names columns that help to find the header, beside those that the settings name."""
-    known = [name for name in (data.target, data.unit, data.time, *expected) if name]
+    known = [name for name in (*data.all_targets, data.unit, data.time, *expected) if name]
     suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
+    if path.is_dir():
+        raise DataError(
+            f"{path} is a folder. To read one, such as a folder of images for each class, set model.file to a file "
+            "that defines load_data(path), as examples/images does"
+        )
+    check_size(path, path.stat().st_size)
+    if suffix in PARQUET:
         frame = _read_parquet(path)
         return frame if frame.index.name == LINE else adopt_frame(frame, path, data)
-    rows, place = _sheet_rows(path, known) if suffix in _WORKBOOKS else (_text_rows(path), f"{path}, line")
+    rows, place = _sheet_rows(path, known) if suffix in WORKBOOKS else (_text_rows(path), f"{path}, line")
     frame = _assemble(rows, place, data, known)
     frame.attrs["file"] = str(path)
     return settle_notation(frame, data)
 
 
-def adopt_frame(frame: pd.DataFrame, path: Path, data: DataSettings) -> pd.DataFrame:
+def adopt_frame(frame: pd.DataFrame, path: Path | str, data: DataSettings) -> pd.DataFrame:
     """Bring a frame that was made elsewhere into the form that `read_table` gives."""
     frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns).rename(columns=str)
     if frame.columns.has_duplicates:
@@ -52,6 +61,7 @@ def adopt_frame(frame: pd.DataFrame, path: Path, data: DataSettings) -> pd.DataF
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     try:
+        check_parquet(path)
         with path.open("rb") as file:
             return pd.read_parquet(file)
     except (ValueError, pa.ArrowException) as error:
@@ -68,6 +78,9 @@ def _text_rows(path: Path) -> Iterator[Row]:
         raise DataError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252, nor named .xlsx, .parquet or .npz")
     text = io.TextIOWrapper(io.BytesIO(str(decoded).replace("\0", "").encode()), "utf-8")
     del decoded
+    if arff.starts(text):
+        yield from arff.rows(text, path)
+        return
     sample = "".join(islice(text, 40))[: 1 << 15]
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
     separator = (dialect and dialect.delimiter) or ","
@@ -86,6 +99,7 @@ def _sheet_rows(path: Path, known: list[str]) -> tuple[Iterator[Row], str]:
     """Those of the first sheet that names a known column, or else of the largest."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    check_workbook(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
@@ -110,6 +124,8 @@ def _as_typed(cell: object) -> str:
 def _assemble(rows: Iterator[Row], place: str, data: DataSettings, known: list[str]) -> pd.DataFrame:
     filled = (row for row in rows if not is_blank(row[1]))
     head = list(islice(filled, HEAD_ROWS))
+    if len(head) == 1 and not data.columns and not any(map(is_value, head[0][1])):
+        raise DataError(f"{place} {head[0][0]}: the file has no rows below this header")
     layout = find_layout(head, place, data, known)
     lines, columns = _columns(chain(head[layout.start :], filled), layout, place)
     frame: pd.DataFrame = pa.table(columns).to_pandas()

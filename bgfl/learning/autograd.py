@@ -1,5 +1,6 @@
 """The forward and backward passes of any module, on the device that holds it."""
 
+from collections.abc import Callable
 from math import prod
 
 import torch
@@ -18,7 +19,7 @@ class Autograd:
     def __init__(self, module: nn.Module, state: ModuleState, schema: Schema, loss: Loss) -> None:
         self._module, self._state, self._loss = module, state, loss
         self._frozen_norms = frozen_norms(module)
-        self._width = schema.outputs
+        self._schema = schema
         self.parameters = state.parameters
         self._device = self.parameters[0].device
         self.rows_at_once = max(8, min(1024, _VALUES_AT_ONCE // prod(schema.input_shape)))
@@ -46,10 +47,22 @@ class Autograd:
         return [slope.to_dense() for slope in torch.autograd.grad(loss, self.parameters, materialize_grads=True)]
 
     def _forward(self, x: Tensor) -> Tensor:
-        outputs, wanted = self._module(x), (len(x), self._width)
-        if not isinstance(outputs, Tensor):
-            raise ModelError(f"the model must return one tensor, not a {type(outputs).__name__}")
-        if outputs.shape != wanted and (self._width > 1 or outputs.numel() != len(x)):
-            each = "one logit for each class" if self._width > 1 else "one number"
-            raise ModelError(f"for {len(x)} rows the model gives shape {tuple(outputs.shape)}, not {wanted}: {each}")
-        return outputs.reshape(wanted)
+        return usual_outputs(self._module, x, self._schema)
+
+
+def usual_outputs(module: Callable[[Tensor], object], x: Tensor, schema: Schema) -> Tensor:
+    """A row for each example, with quantities standardised even if the module gives them in their own units."""
+    outputs, rows, width = module(x.long() if schema.own.integer_inputs else x), x.shape[0], schema.outputs
+    if not isinstance(outputs, Tensor):
+        raise ModelError(
+            f"the model must return one tensor, not a {type(outputs).__name__}, unless the file has its own "
+            "train and evaluate"
+        )
+    if outputs.shape != (rows, width) and (width > 1 or outputs.numel() != rows):
+        each = "one logit for each class" if schema.classes else "one number for each target"
+        raise ModelError(f"for {rows} rows the model gives shape {tuple(outputs.shape)}, not {(rows, width)}: {each}")
+    outputs = outputs.reshape(rows, width)
+    if schema.own.as_given and schema.kind == "regression":
+        means, scales = outputs.new_tensor([(target.mean, target.scale) for target in schema.all_targets]).T
+        return outputs.sub(means).div(scales)
+    return outputs

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from pydantic import Field
 
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
-from bgfl.protocol.schema import Blueprint, Column
+from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
+from bgfl.protocol.schema import Blueprint, Column, Schema, Target
 
 _PRIVATE = (
     "Trained with DP-SGD: {} at most, for each example of each site. This does not cover the validation rows, the "
@@ -25,6 +27,16 @@ class Contributor(Record):
     credit: float
 
 
+class Tuning(Record):
+    """Training on one site's own rows, after the task. The scores are those of the rows that were held out."""
+
+    rows: int
+    held_out: int
+    round: int
+    before: dict[str, float]
+    after: dict[str, float]
+
+
 class Provenance(Record):
     """`transaction` is the one that made this version; the metrics map names to values."""
 
@@ -40,12 +52,11 @@ class Provenance(Record):
     test: dict[str, float] = Field(default_factory=dict)
     contributors: tuple[Contributor, ...] = ()
     privacy: Guarantee | None = None
+    tuning: Tuning | None = None
 
 
 def model_card(blueprint: Blueprint, origin: Provenance) -> str:
     schema = blueprint.data_schema
-    target = _plain(schema.data.target or "y")
-    purpose = f"as one of: {', '.join(map(_plain, schema.classes))}" if schema.classes else "as a quantity"
     facts = {
         "Task": origin.task,
         "Version": origin.version,
@@ -55,21 +66,18 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         "Chain": origin.chain_id,
         "Contract": origin.contract,
     }
-    metrics = [
-        (name, *(f"{scores[name]:.4f}" if name in scores else "" for scores in (origin.validation, origin.test)))
-        for name in origin.validation | origin.test
-    ]
     contributors = [(node.address, f"{node.rows:,}", f"{node.credit:.3f}") for node in origin.contributors]
     inputs = [(column.name, _treatment(column)) for column in schema.columns]
     sections = [
         f"# {_plain(origin.name)}",
-        f"Predicts {target} {purpose}. To use it, run `bgfl predict` with this folder and a data file.",
+        *_purpose(schema),
         *([_BALANCED] if schema.class_weights else []),
-        "## Scores",
-        _table(("Metric", "Validation", "Test"), metrics),
+        *_tuning(origin.tuning),
+        "## Scores before tuning" if origin.tuning else "## Scores",
+        _scores({"Validation": origin.validation, "Test": origin.test}),
         "This version was chosen by its validation score, which therefore flatters it.",
         "## Inputs",
-        _table(("Column", "Treatment"), inputs) if inputs else f"An array `x` of examples shaped {schema.input_shape}.",
+        _table(("Column", "Treatment"), inputs) if inputs else _arrays(schema),
         "`preprocessing.json` describes each input exactly, and `model.json` also holds the training settings.",
         "## Privacy",
         _PRIVATE.format(origin.privacy) if origin.privacy else _NOT_PRIVATE,
@@ -79,6 +87,61 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         _table(("Item", "Value"), facts.items()),
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _purpose(schema: Schema) -> list[str]:
+    if schema.kind == "custom":
+        return ["Its own code, in `exported_model.py`, says what it predicts and from what."]
+    names = ", ".join(_plain(column.name) for column in schema.columns)
+    window = f" in a unit's last {schema.data.window} rows" if schema.data.window > 1 else ""
+    return [
+        *(f"Predicts **{_plain(target.name)}**, {_range(target, schema)}." for target in schema.all_targets),
+        f"It reads {f'these columns{window}: {names}' if names else f'arrays of shape {schema.input_shape}'}. "
+        "To use it, run `bgfl predict` with this folder and a data file.",
+    ]
+
+
+def _range(target: Target, schema: Schema) -> str:
+    if target.classes:
+        return f"as one of {len(target.classes)} classes: {', '.join(map(_plain, target.classes))}"
+    data = schema.data
+    unit = "that column's own unit"
+    if data.remaining_life:
+        unit = f"the unit of {_plain(data.time)}, or days if it holds dates" if data.time else "rows"
+    cap = "" if data.cap is None else f" Values above {data.cap:g} counted as {data.cap:g}."
+    return f"a quantity in {unit}.{cap} It had a mean of {target.mean:.4g} and a spread of {target.scale:.4g}"
+
+
+def _arrays(schema: Schema) -> str:
+    if schema.own.as_given:
+        return "Whatever the model's own code reads from a path."
+    return f"An array `x` of examples shaped {schema.input_shape}."
+
+
+def _tuning(tuning: Tuning | None) -> list[str]:
+    if tuning is None:
+        return []
+    return [
+        "## Tuning",
+        f"These are not the weights on the chain. They were tuned on {tuning.rows:,} local rows, without differential "
+        f"privacy. Round {tuning.round} did best on {tuning.held_out:,} others:",
+        _scores({"Before": tuning.before, "After": tuning.after}),
+    ]
+
+
+def _scores(columns: dict[str, dict[str, float]]) -> str:
+    names = dict.fromkeys(name for scores in columns.values() for name in scores)
+    rows = [
+        (name, *(f"{scores[name]:#.4g}" if name in scores else "" for scores in columns.values()), _better(name))
+        for name in names
+    ]
+    return _table(("Metric", *columns, "Better"), rows)
+
+
+def _better(metric: str) -> str:
+    """That of one class or target has its name after it. An own metric's direction may be unknown."""
+    known = next((name for name in get_args(Metric) if f"{metric}_".startswith(f"{name}_")), None)
+    return "" if known is None else "lower" if known in LOWER_IS_BETTER else "higher"
 
 
 def _treatment(column: Column) -> str:

@@ -6,7 +6,10 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
+from zipfile import BadZipFile, ZipFile
+from zlib import error as ZlibError
 
+from bgfl.data.sizes import check_size
 from bgfl.learning.card import Contributor, Provenance, model_card
 from bgfl.learning.interface import describe
 from bgfl.protocol.base import Record
@@ -65,11 +68,18 @@ def export_model(
         (folder / ONNX).unlink(missing_ok=True)  # it holds the earlier weights
 
 
+def is_export(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".zip"
+
+
 def load_export(folder: Path) -> Exported:
+    """From a folder, or a zip of one. It runs none of its code."""
     try:
-        description = Description.from_bytes((folder / DESCRIPTION).read_bytes())
-        tensors = load_tensors(_read_checked(folder / WEIGHTS, description.weights_sha256))
-        code = _read_checked(folder / CODE, description.code_sha256) if description.code_sha256 else None
+        description = Description.from_bytes(_read(folder, DESCRIPTION))
+        tensors = load_tensors(_read_checked(folder, WEIGHTS, description.weights_sha256))
+        code = _read_checked(folder, CODE, description.code_sha256) if description.code_sha256 else None
+    except (BadZipFile, ZlibError, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"{folder} is neither a model's folder nor a zip of one: {error}") from None
     except OSError as error:
         raise InputError(f"{folder} holds no exported model: {error.filename}: {error.strerror}") from None
     except ProtocolError as error:
@@ -90,8 +100,20 @@ def write_whole(folder: Path, files: dict[str, bytes]) -> None:
         raise InputError(f"cannot write the model to {folder}: {error.strerror}") from None
 
 
-def _read_checked(path: Path, digest: str) -> bytes:
-    content = path.read_bytes()
+def _read(folder: Path, name: str) -> bytes:
+    if not folder.is_file():
+        return (folder / name).read_bytes()
+    with ZipFile(folder) as archive:
+        members = [member for member in archive.infolist() if member.filename.rpartition("/")[2] == name]
+        if len(members) != 1:
+            raise InputError(f"{folder} must hold one {name}, but has {len(members)}")
+        check_size(folder, members[0].file_size)
+        with archive.open(members[0]) as file:
+            return file.read(members[0].file_size)
+
+
+def _read_checked(folder: Path, name: str, digest: str) -> bytes:
+    content = _read(folder, name)
     if sha256(content).hexdigest() != digest:
-        raise InputError(f"{path} is not the file that {DESCRIPTION} describes; export the model again")
+        raise InputError(f"{folder / name} is not the file that {DESCRIPTION} describes; export the model again")
     return content

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs, described for a program that feeds the ONNX file without this package."""
+"""A model's inputs and outputs, described for a program that uses its weights or its ONNX file without this package."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,18 +18,32 @@ _RULES = {
     "sine": "sin(2π · days since 1970-01-01 UTC / period); 0 if the date is missing",
     "cosine": "cos(2π · days since 1970-01-01 UTC / period); 0 if the date is missing",
 }
+_TYPES = {
+    "number": "float64, with NaN for a missing value",
+    "category": "string",
+    "date": "float64: seconds since 1970-01-01 UTC, with NaN for a missing date",
+}
 _WINDOW = "the features of a unit's last rows in time, oldest first; its first row stands in for those before it"
 
 
 def output_name(schema: Schema) -> str:
-    return "probabilities" if schema.classes else "prediction"
+    name = "prediction" if schema.kind == "regression" else "probabilities"
+    return f"model_{name}" if any(column.name == name for column in schema.columns) else name
 
 
 def describe(schema: Schema) -> dict[str, Any]:
+    """`columns` are what the ONNX file takes. `input` is what the network takes, after the rules."""
     data = schema.data
+    if not schema.own.takes_x:
+        return {"rule": "only the model's own code knows its inputs and outputs"}
+    output = {"name": output_name(schema), "shape": ["rows", schema.outputs], "classes": list(schema.classes)}
+    shape = ["rows", *schema.input_shape]
     description: dict[str, Any] = {
-        "input": {"name": INPUT, "type": "float32", "shape": ["rows", *schema.input_shape]},
-        "output": {"name": output_name(schema), "shape": ["rows", schema.outputs], "classes": list(schema.classes)},
+        "columns": [
+            {"name": column.name, "type": _TYPES[column.kind], "shape": shape[:-1]} for column in schema.columns
+        ],
+        "input": {"name": INPUT, "type": "float32", "shape": shape},
+        "output": output | {"targets": [target.name for target in schema.all_targets]},
         "missing": sorted(missing_keys(data)),
         "clip": CLIP if data.scale else None,
     }

@@ -1,150 +1,174 @@
 """A task's model: training it and scoring it, from weights that are passed in."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from math import prod
+import logging
+import math
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch import nn
 
-from bgfl.data.model_file import blamed, run_model_file
-from bgfl.data.rows import Rows
-from bgfl.learning.autograd import Autograd
-from bgfl.learning.losses import own_loss, scoring_loss, training_loss
-from bgfl.learning.models import build_network, own_network
-from bgfl.learning.optimizers import make_step
-from bgfl.learning.scores import scores
-from bgfl.learning.state import ModuleState
-from bgfl.learning.unrolled import Unrolled
+from bgfl.data.model_file import ModelError, run_model_file
+from bgfl.data.rows import Rows, Stream
+from bgfl.learning.flower import FlowerModel
+from bgfl.learning.own_loop import OwnFunctions, OwnLoop, TrainingStep
+from bgfl.learning.scores import further_scores, scores, two_logits
+from bgfl.learning.screening_view import outputs_and_losses
+from bgfl.learning.torch_model import TorchModel, best_device
+from bgfl.protocol.errors import BgflError
 from bgfl.protocol.schema import Blueprint
 from bgfl.protocol.tensors import Array, Tensors
 
 __all__ = ["Blueprint", "Learner"]
 
-_GLOBAL_RANDOM = threading.RLock()
-_VALUES_AT_ONCE = 1 << 20
+log = logging.getLogger(__name__)
+
+_CHECKED_ROWS = 64
+_HIGH_LOSS, _HUGE_OUTPUT, _GROWTH = 3, 1000, 2
+
+
+class TrainingDivergedError(BgflError):
+    """Others are told the name of the type alone."""
 
 
 class Learner:
-    """Keeps nothing between calls. One thread at a time may use it; separate learners are independent."""
+    """One thread at a time may use it; separate learners are independent.
+
+    It keeps nothing between calls, except what a task's own loop or client keeps for itself.
+    """
 
     def __init__(
         self, blueprint: Blueprint, *, seed: int = 0, frozen: Tensors | None = None, code: bytes | None = None
     ) -> None:
-        self.blueprint, self._seed, self._code = blueprint, seed, code
-        self._schema = blueprint.data_schema
-        self._module, functions = self._build()
-        self.is_own = "build_model" in functions
-        own = own_loss(functions["loss"], self._schema) if "loss" in functions else None
-        self.loss, self._scoring_loss = own or training_loss(self._schema), own or scoring_loss(self._schema)
-        unrolled = not self.is_own and not own and Unrolled.suits(self._module)
-        self._state = ModuleState(self._module if unrolled else self._module.to(_device()))
-        self._state.load(frozen or {})
-        self.manifest = self._state.manifest
-        self._passes = (
-            Unrolled(self._module, self._schema)
-            if unrolled
-            else Autograd(self._module, self._state, self._schema, self.loss)
-        )
+        self.blueprint, self._schema = blueprint, blueprint.data_schema
+        self._functions = functions = run_model_file(code)
+        if absent := [name for name in self._schema.own.functions if name not in functions]:
+            raise ModelError(f"the model file has no '{absent[0]}', which the task calls")
+        self._kept: dict[str, Any] = {}
+        self._model: TorchModel | FlowerModel
+        self._own: OwnLoop | None = None
+        if "make_client" in self._schema.own.functions:
+            self._model = self._own = FlowerModel(functions, blueprint)
+        else:
+            self._model = TorchModel(blueprint, functions, seed, frozen or {})
+            if self._schema.own.functions:
+                self._own = OwnFunctions(functions, self._model.module({}), self._model.state)
+        self.manifest = self._model.manifest
+
+    @property
+    def network(self) -> TorchModel:
+        if not isinstance(self._model, TorchModel):
+            raise ModelError("this needs a PyTorch module, and a Flower client shows only its parameters")
+        return self._model
 
     def initial(self) -> tuple[Tensors, Tensors]:
-        """The moving and the frozen tensors that the seed gives."""
-        state = ModuleState(self._build()[0])
-        return state.copy(state.moving), state.copy(state.frozen)
+        """The moving and the frozen tensors that the seed gives. A Flower client needs rows, so its are zeros."""
+        return self._model.initial() if isinstance(self._model, TorchModel) else (self._model.zeros(), {})
 
-    def train(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:
-        """The weights after one step's epochs. The same arguments give the same result on the same CPU."""
-        return {name: view.copy() for name, view in self.train_in_place(weights, rows, seed).items()}
+    def train(self, weights: Tensors, rows: Rows, seed: int, round: int = 1) -> Tensors:
+        """The weights after one step. In the built-in loop, the same arguments give the same on the same CPU."""
+        return {name: view.copy() for name, view in self.train_in_place(weights, rows, seed, round).items()}
 
-    def train_in_place(self, weights: Tensors, rows: Rows, seed: int) -> Tensors:
+    def train_in_place(self, weights: Tensors, rows: Rows, seed: int, round: int = 1) -> Tensors:
         """The same with no copy, until the next call of any method."""
-        self._passes.load(weights)
-        step = make_step(self._passes.parameters, self.blueprint.training)
-        with self._running("training"):
-            for number, (x, y) in enumerate(self.batches(rows, seed)):
-                step(self._own_gradients(x, y, seed + number) if self.is_own else self._passes.gradients(x, y))
-        return self._passes.weights()
+        blueprint, training = self.blueprint, self.blueprint.training_in(round)
+        self._model.load(weights)
+        if self._own and self._schema.own.trains:
+            number, parameters = min(round, blueprint.rounds), deepcopy(blueprint.parameters)
+            step = TrainingStep(number, blueprint.rounds, best_device(), parameters, training, self._kept, seed)
+            self._own.train(rows, step)
+        else:
+            self.network.train(rows, seed, training)
+        return self._model.weights()
 
-    def outputs(self, weights: Tensors, x: Array) -> Array:
-        """One logit for each class, or the standardised quantity, in a row for each example."""
-        return self._forward(weights, x).numpy()
+    def check_converging(self, base: Tensors, trained: Tensors, rows: Rows) -> None:
+        """Raises TrainingDivergedError if training has wrecked the model for the very rows that it trained on."""
+        check_finite(trained)
+        if not len(some := rows.spread(_CHECKED_ROWS)):
+            return
+        loss, output = self._sizes(trained, some)
+        if loss <= _HIGH_LOSS and output <= _HUGE_OUTPUT:
+            return
+        base_loss, base_output = self._sizes(base, some)
+        if loss > max(_HIGH_LOSS, _GROWTH * base_loss) or output > max(_HUGE_OUTPUT, _GROWTH * base_output):
+            raise TrainingDivergedError(
+                f"training diverged: the loss on its own rows went from {base_loss:.3g} to {loss:.3g}, and the "
+                f"largest output from {base_output:.3g} to {output:.3g}. Lower the learning rate"
+            )
+
+    def outputs(self, weights: Tensors, x: Array | Stream) -> Array:
+        """One logit for each class or label, or each standardised quantity, in a row for each example."""
+        self._model.load(weights)
+        return self.network.outputs(x)
 
     def evaluate(self, weights: Tensors, rows: Rows) -> tuple[Array, Array]:
-        """The outputs and each row's loss, from one pass."""
-        outputs = self._forward(weights, rows.x)
-        return outputs.numpy(), self._losses(outputs, rows.y)
+        """For screening: outputs that go with `rows.y`, and each row's loss."""
+        if not self._gives_outputs:
+            return outputs_and_losses(lambda some: self._own_scores(weights, some)["loss"], rows, self._schema)
+        outputs = self.outputs(weights, rows.x)
+        losses = self.network.losses(outputs, rows.targets)
+        if self._schema.targets:
+            outputs = two_logits(outputs[:, 0]) if self._schema.kind == "multilabel" else outputs[:, :1]
+        return outputs, losses
 
     def metrics(self, weights: Tensors, rows: Rows) -> dict[str, float]:
-        outputs = self._forward(weights, rows.x)
-        loss = float(self._losses(outputs, rows.y).mean(dtype=np.float64))
-        return scores(self._schema, outputs.numpy(), rows.y) | {"loss": loss}
+        """Those that can pick a version, and the loss."""
+        if self._schema.own.evaluates:
+            return self._own_scores(weights, rows)
+        outputs = self.outputs(weights, rows.x)
+        loss = float(self.network.losses(outputs, rows.targets).mean(dtype=np.float64))
+        return scores(self._schema, outputs, rows.targets) | {"loss": loss}
 
-    def module(self, weights: Tensors) -> torch.nn.Module:
+    def report(self, weights: Tensors, rows: Rows) -> dict[str, float]:
+        """For people: `metrics` and slower ones, such as ROC AUC, without those that the rows leave undefined."""
+        found = self.metrics(weights, rows)
+        if self._gives_outputs:
+            further = further_scores(self._schema, self.outputs(weights, rows.x), rows.targets)
+            found |= {name: value for name, value in further.items() if name not in found}
+        return {name: value for name, value in found.items() if math.isfinite(value)}
+
+    def module(self, weights: Tensors) -> nn.Module:
         """The network with these weights, in evaluation mode, until the next call of any method."""
-        self._state.load(weights)
-        return self._module.eval()
+        return self.network.module(weights)
 
-    def _build(self) -> tuple[torch.nn.Module, dict[str, Callable[..., Any]]]:
-        with seeded(self._seed):
-            functions = run_model_file(self._code)
-            if "build_model" in functions:
-                return own_network(functions["build_model"], self._schema).eval(), functions
-            return build_network(self.blueprint).eval(), functions
+    def own_predictions(self, weights: Tensors, given: Any) -> Any:
+        assert self._own is not None
+        self._model.load(weights)
+        return self._own.predict(given)
 
-    def _running(self, action: str) -> AbstractContextManager[None]:
-        if self._code is None:
-            return nullcontext()
-        return blamed(f"{action} on float32 examples of shape {self._schema.input_shape}")
+    @property
+    def _gives_outputs(self) -> bool:
+        """A task's own evaluation may put a quantity back into its units, unseen."""
+        own = self._schema.own
+        return own.takes_x and not (own.evaluates and own.as_given and self._schema.kind == "regression")
 
-    def _own_gradients(self, x: Tensor, y: Tensor, seed: int) -> list[Tensor]:
-        with seeded(seed):
-            return self._passes.gradients(x, y)
+    def _own_scores(self, weights: Tensors, rows: Rows) -> dict[str, float]:
+        """Weights that make the code raise score worst, or one poisoned update would stop whoever judges it."""
+        assert self._own is not None
+        unknown = dict.fromkeys(self._schema.own.first_scores, math.nan)
+        self._model.load(weights)
+        try:
+            return unknown | self._own.evaluate(rows)
+        except ModelError as error:
+            with suppress(ModelError):
+                self._model.load(self.initial()[0])
+                if unknown and self._own.evaluate(rows):
+                    log.warning("some weights cannot be scored: %s", error)
+                    return unknown | {"loss": math.inf}
+            raise
 
-    def _losses(self, outputs: Tensor, y: Array) -> Array:
-        with self._running("scoring"):
-            return self._scoring_loss(outputs, _tensor(y)).detach().numpy()
-
-    def batches(self, rows: Rows, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
-        settings, random = self.blueprint.training, np.random.default_rng(seed)
-        size = settings.batch_size
-        block = size * max(1, _VALUES_AT_ONCE // (size * prod(self._schema.input_shape)))
-        for _ in range(settings.epochs_for(len(rows))):
-            order = random.permutation(len(rows))
-            if self.is_own and len(order) > size > 1 and len(order) % size == 1:
-                order = order[:-1]  # a last batch of one row would tell BatchNorm that nothing varies
-            for start in range(0, len(order), block):
-                picked = order[start : start + block]
-                x, y = _tensor(rows.x[picked]), _tensor(rows.y[picked])
-                for inputs, targets in zip(torch.split(x, size), torch.split(y, size), strict=True):
-                    # BatchNorm refuses a single row, and the same row twice has the same mean loss.
-                    is_alone = self.is_own and len(targets) == 1
-                    yield (inputs[[0, 0]], targets[[0, 0]]) if is_alone else (inputs, targets)
-
-    def _forward(self, weights: Tensors, x: Array) -> Tensor:
-        self._passes.load(weights)
-        with self._running("running the model"):
-            parts = [self._passes.outputs(part) for part in torch.split(_tensor(x), self._passes.rows_at_once)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+    def _sizes(self, weights: Tensors, rows: Rows) -> tuple[float, float]:
+        """The loss, where about 1 is that of knowing nothing, and the largest output."""
+        if self._gives_outputs:
+            outputs, losses = self.evaluate(weights, rows)
+            sizes = losses.mean(), np.abs(outputs).max()
+        else:
+            sizes = self._own_scores(weights, rows)["loss"] / self._schema.scale_of("loss"), 0
+        loss, output = np.nan_to_num(sizes, nan=np.inf, posinf=np.inf)
+        return float(loss), float(output)
 
 
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Initialisers and dropout draw from PyTorch's one global generator, so threads take turns with it."""
-    with _GLOBAL_RANDOM, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed % 2**63)
-        yield
-
-
-def _device() -> str:
-    if not torch.cuda.is_available():
-        return "cpu"
-    # TF32 keeps three digits, and voters must reach a leader's losses to four.
-    torch.backends.cudnn.allow_tf32 = False
-    return "cuda"
-
-
-def _tensor(array: Array) -> Tensor:
-    return torch.from_numpy(array if array.flags.writeable else array.copy())
+def check_finite(trained: Tensors) -> None:
+    if not all(np.isfinite(tensor).all() for tensor in trained.values()):
+        raise TrainingDivergedError("training diverged: some weights are no longer finite. Lower the learning rate")

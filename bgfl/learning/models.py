@@ -83,7 +83,7 @@ def own_network(build_model: Callable[..., Any], schema: Schema) -> nn.Module:
         raise ModelError(f"build_model must return a torch.nn.Module, not {type(module).__name__}")
     if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
         with blamed(f"running the model on examples of shape {schema.input_shape}"), torch.no_grad():
-            module.eval()(torch.zeros(2, *schema.input_shape))
+            module.eval()(torch.zeros(2, *schema.input_shape, dtype=torch.int64 if schema.own.integer_inputs else None))
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise ModelError("the model has no parameter to train")
     for parameter in module.parameters():

@@ -1,64 +1,85 @@
-"""An exported model as ONNX, for a runtime that has no PyTorch."""
+"""An exported model as ONNX, with its preprocessing inside, for a runtime that has no PyTorch."""
 
+import json
 import logging
 import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx.compose
 import onnx.reference
 import torch
 from torch import Tensor, nn
 
 from bgfl.data.model_file import ModelError, blamed
-from bgfl.learning.export import ONNX, load_export, write_whole
-from bgfl.learning.interface import INPUT, output_name
-from bgfl.learning.learner import Learner
+from bgfl.learning.autograd import usual_outputs
+from bgfl.learning.export import ONNX, write_whole
+from bgfl.learning.interface import describe, output_name
+from bgfl.learning.onnx_inputs import ENCODED, encoding_graph
+from bgfl.learning.trained import TrainedModel
+from bgfl.protocol.errors import InputError
 from bgfl.protocol.schema import Schema
 
 _OPSET = 20
 
 
 class _Answering(nn.Module):
-    """Gives probabilities, or the quantity in the user's units."""
+    """Gives probabilities, or quantities in the user's units."""
 
     def __init__(self, network: nn.Module, schema: Schema) -> None:
         super().__init__()
         self.network, self._schema = network, schema
+        self.means = nn.Buffer(torch.tensor([target.mean for target in schema.all_targets]))
+        self.scales = nn.Buffer(torch.tensor([target.scale for target in schema.all_targets]))
 
     def forward(self, x: Tensor) -> Tensor:
-        outputs: Tensor = self.network(x).reshape(-1, self._schema.outputs).float()
-        if self._schema.classes:
-            return outputs.softmax(1)
-        return outputs * self._schema.target_scale + self._schema.target_mean
+        outputs = usual_outputs(self.network, x, self._schema).float()
+        if self._schema.kind == "regression":
+            return outputs * self.scales + self.means
+        return outputs.softmax(1) if self._schema.classes else outputs.sigmoid()
 
 
 def export_onnx(folder: Path) -> Path:
     """Add the ONNX file to a folder that `export_model` wrote, once it has given PyTorch's answers on other rows."""
-    model = load_export(folder)
-    schema = model.blueprint.data_schema
-    module = _Answering(Learner(model.blueprint, code=model.code).module(model.tensors).cpu(), schema).eval()
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; unpack it, and name the folder")
+    model = TrainedModel(folder)
+    schema = model.schema
+    if not schema.own.takes_x:
+        raise ModelError("only the model's own code knows how rows become its inputs, so it cannot be written as ONNX")
+    network = _converted(_Answering(model.learner.module(model.weights).cpu(), schema).eval(), schema)
+    # No name within the network may be that of a column.
+    graph = onnx.compose.add_prefix_graph(network.graph, "network/")
+    last = onnx.helper.make_node("Identity", [graph.output[0].name], [output_name(schema)])
+    graph.node.append(last)
+    graph.output[0].name = output_name(schema)
+    whole = onnx.compose.merge_graphs(encoding_graph(schema), graph, [(ENCODED, graph.input[0].name)])
+    network.graph.CopyFrom(whole)
+    onnx.helper.set_model_props(network, {"bgfl": json.dumps(describe(schema))})
+    onnx.checker.check_model(network)
+    write_whole(folder, {ONNX: network.SerializeToString()})
+    return folder / ONNX
+
+
+def _converted(module: nn.Module, schema: Schema) -> onnx.ModelProto:
     # Values from 0 to 2 also pass for token numbers.
     x = 2 * torch.rand(5, *schema.input_shape, generator=torch.Generator().manual_seed(0))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with blamed("converting the model to ONNX"), warnings.catch_warnings(action="ignore"):
+        expected = module(x[2:].clone()).detach().numpy()
         program = torch.onnx.export(
-            module,
-            (x[:2].clone(),),
-            input_names=[INPUT],
-            output_names=[output_name(schema)],
-            dynamic_shapes=({0: "rows"},),
-            opset_version=_OPSET,
-            verbose=False,
+            module, (x[:2].clone(),), dynamic_shapes=({0: "rows"},), opset_version=_OPSET, verbose=False
         )
         assert program is not None
-        converted = program.model_proto
-        onnx.checker.check_model(converted, full_check=True)
+        converted: onnx.ModelProto = program.model_proto
         # onnxruntime would be the better judge, but by default it reports to its maker.
-        (answers,) = onnx.reference.ReferenceEvaluator(converted).run(None, {INPUT: x[2:].numpy()})
-        expected = module(x[2:]).detach().numpy()
+        (answers,) = onnx.reference.ReferenceEvaluator(converted).run(
+            None, {converted.graph.input[0].name: x[2:].numpy()}
+        )
     if np.shape(answers) != expected.shape or not np.allclose(answers, expected, 1e-3, 1e-3 * schema.target_scale):
         raise ModelError(
             "as ONNX the model gives other answers; its forward pass may branch on the values or their count"
         )
-    write_whole(folder, {ONNX: converted.SerializeToString()})
-    return folder / ONNX
+    for node in converted.graph.node:
+        del node.metadata_props[:]  # they hold paths of this machine
+    return converted

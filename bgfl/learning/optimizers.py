@@ -20,7 +20,7 @@ _Move = Callable[[list[Tensor], float], None]
 def make_step(parameters: list[Tensor], settings: TrainingSettings) -> Step:
     """A fresh optimiser, as a function that moves the parameters along their gradients."""
     values = [parameter.detach() for parameter in parameters]
-    move = (_adam if settings.optimizer == "adam" else _sgd)(values, settings.weight_decay)
+    move = (_sgd if settings.optimizer == "sgd" else _adam)(values, settings)
     start = [value.clone() for value in values] if settings.proximal else []
     numbers = count(1)
 
@@ -33,19 +33,19 @@ def make_step(parameters: list[Tensor], settings: TrainingSettings) -> Step:
     return step
 
 
-def _sgd(values: list[Tensor], decay: float) -> _Move:
+def _sgd(values: list[Tensor], settings: TrainingSettings) -> _Move:
     velocities: list[Tensor | None] = [None] * len(values)
 
     def move(gradients: list[Tensor], rate: float) -> None:
         functional.sgd(
-            values, gradients, velocities, foreach=True,
-            lr=rate, weight_decay=decay, momentum=0, dampening=0, nesterov=False, maximize=False,
+            values, gradients, velocities, foreach=True, lr=rate,
+            weight_decay=settings.weight_decay, momentum=settings.momentum, dampening=0, nesterov=False, maximize=False,
         )  # fmt: skip
 
     return move
 
 
-def _adam(values: list[Tensor], decay: float) -> _Move:
+def _adam(values: list[Tensor], settings: TrainingSettings) -> _Move:
     means, squares = ([torch.zeros_like(value) for value in values] for _ in range(2))
     counts = [torch.zeros((), device=value.device) for value in values]
 
@@ -54,7 +54,8 @@ def _adam(values: list[Tensor], decay: float) -> _Move:
         laid_out = [gradient.contiguous() for gradient in gradients]
         functional.adam(
             values, laid_out, means, squares, [], counts, fused=True,
-            lr=rate, beta1=0.9, beta2=0.999, weight_decay=decay, eps=1e-8, amsgrad=False, maximize=False,
+            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, amsgrad=False, maximize=False,
+            weight_decay=settings.weight_decay, decoupled_weight_decay=settings.optimizer == "adamw",
         )  # fmt: skip
 
     return move

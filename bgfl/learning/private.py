@@ -1,90 +1,120 @@
-"""DP-SGD (Abadi et al., 2016) through Opacus. Importing this takes seconds, so only private tasks do."""
+"""DP-SGD (Abadi et al., 2016). Importing this takes seconds, so only private tasks do.
 
-import copy
+Each example goes through the model alone, so no layer can let one example sway another's gradient.
+"""
+
 import math
 import os
 import secrets
 import warnings
 
 import numpy as np
+import opacus.accountants  # noqa: F401 - a run's nodes share this import, and each of them needs it
 import torch
-from opacus import GradSampleModule
-from opacus.optimizers import DPOptimizer
-from opacus.validators import ModuleValidator
 from torch import Tensor, nn
 
+from bgfl.data.model_file import TrainingCodeError, blamed
 from bgfl.data.rows import Rows
-from bgfl.learning.learner import Learner, seeded
+from bgfl.learning.autograd import usual_outputs
+from bgfl.learning.learner import Learner
 from bgfl.learning.optimizers import make_step
-from bgfl.learning.state import BATCH_NORMS
+from bgfl.learning.state import BATCH_NORMS, frozen_norms
+from bgfl.learning.torch_model import seeded
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.privacy import Spending
 from bgfl.protocol.tensors import Tensors
 
 _GRADIENT_VALUES_AT_ONCE = 1 << 23
 
-# PyTorch warns that the first layer's hook gets no gradient for the input, which Opacus does not need.
-warnings.filterwarnings("ignore", "Full backward hook is firing")
-
 
 class PrivateLearner:
     """Batches and noise come from the operating system's secure generator, and so never repeat."""
 
     def __init__(self, learner: Learner, weights: Tensors, clip: float) -> None:
-        self._learner = learner
-        self._module = _with_opacus_layers(learner.module(weights))
-        self._parameters = [parameter for parameter in self._module.parameters() if parameter.requires_grad]
+        self._blueprint, self._network, self._clip = learner.blueprint, learner.network, clip
+        self._module = self._network.module(weights)
+        _check_layers(self._module)
+        self._parameters = {name: each.detach() for name, each in self._module.named_parameters() if each.requires_grad}
         self._names = [name for name, spec in learner.manifest.moving.items() if spec.role == "parameter"]
-        self._rows_at_once = max(1, _GRADIENT_VALUES_AT_ONCE // sum(map(torch.numel, self._parameters)))
-        self._sampled = GradSampleModule(self._module, loss_reduction="sum").train()
-        self._clipper = DPOptimizer(
-            torch.optim.SGD(self._parameters), noise_multiplier=0, max_grad_norm=clip, expected_batch_size=1
-        )
+        self._rows_at_once = max(1, _GRADIENT_VALUES_AT_ONCE // sum(map(torch.numel, self._parameters.values())))
+        self._can_vectorise = True
 
-    def train(self, weights: Tensors, rows: Rows, spending: Spending) -> Tensors:
+    def train(self, weights: Tensors, rows: Rows, spending: Spending, round: int = 1) -> Tensors:
         """Takes `spending.batches` steps. Buffers are returned as they came, since no noise covers them."""
-        state = self._module.state_dict()
-        for name, array in weights.items():
-            state[name].copy_(torch.tensor(array))
-        step = make_step(list(self._parameters), self._learner.blueprint.training)
-        deviation, expected = spending.noise * self._clipper.max_grad_norm, spending.rate * len(rows)
-        for _ in range(spending.batches):
-            sums = self._clipped_sums(rows.take(np.flatnonzero(_secret_uniform(len(rows)) < spending.rate)))
-            step([(_noised(total, deviation) / expected).to(total.dtype) for total in sums])
-        return weights | {name: state[name].to("cpu", copy=True).numpy() for name in self._names}
+        self._network.module(weights).train()
+        for norm in frozen_norms(self._module):
+            norm.eval()
+        step = make_step(list(self._parameters.values()), self._blueprint.training_in(round))
+        deviation, expected = spending.noise * self._clip, spending.rate * rows.claimed
+        with blamed("training with differential privacy", TrainingCodeError):
+            for _ in range(spending.batches):
+                sums = self._clipped_sums(rows, np.flatnonzero(_secret_uniform(len(rows)) < spending.rate))
+                step([(_noised(total, deviation) / expected).to(total.dtype) for total in sums])
+        return weights | self._network.state.copy(self._names)
 
-    def _clipped_sums(self, batch: Rows) -> list[Tensor]:
-        sums = [torch.zeros_like(parameter) for parameter in self._parameters]
+    def _clipped_sums(self, rows: Rows, batch: np.ndarray) -> list[Tensor]:
+        sums = [torch.zeros_like(parameter) for parameter in self._parameters.values()]
         for start in range(0, len(batch), self._rows_at_once):
-            x, y = (torch.from_numpy(array[start : start + self._rows_at_once]) for array in (batch.x, batch.y))
-            self._clipper.zero_grad(set_to_none=True)
+            picked = batch[start : start + self._rows_at_once]
+            x, y = (torch.from_numpy(array[picked]).to(sums[0].device) for array in (rows.x, rows.targets))
             with seeded(secrets.randbits(63)):
-                torch.autograd.backward(self._learner.loss(self._sampled(x.to(sums[0].device)).cpu(), y).sum())
-            for gradients in self._clipper.grad_samples:
-                gradients.nan_to_num_(0, 0, 0)  # one overflow would spoil the sum, and give its example away
-            self._clipper.clip_and_accumulate()
-            for total, parameter in zip(sums, self._parameters, strict=True):
-                total += parameter.summed_grad  # type: ignore[attr-defined]
+                # One overflow would spoil the sum, and give its example away.
+                gradients = [each.nan_to_num(0, 0, 0).reshape(len(picked), -1) for each in self._gradients(x, y)]
+            norms = torch.stack([each.norm(dim=1).float() for each in gradients]).norm(dim=0)
+            shares = (self._clip / norms).clamp(max=1)
+            for total, each in zip(sums, gradients, strict=True):
+                total += (shares.to(each.dtype) @ each).view_as(total)
         return sums
+
+    def _gradients(self, x: Tensor, y: Tensor) -> list[Tensor]:
+        """For each parameter, every example's gradient. Layers such as LSTM take the examples one after another."""
+        if self._can_vectorise:
+            each = torch.func.vmap(torch.func.grad(self._loss), (None, 0, 0), randomness="different")
+            try:
+                with warnings.catch_warnings(action="ignore"):  # that some kernel is slower like this
+                    return list(each(self._parameters, x, y).values())
+            except RuntimeError:
+                self._can_vectorise = False
+        leaves = {name: value.detach().requires_grad_() for name, value in self._parameters.items()}
+        apart = [
+            torch.autograd.grad(self._loss(leaves, *example), list(leaves.values()), materialize_grads=True)
+            for example in zip(x, y, strict=True)
+        ]
+        return [torch.stack([slope.to_dense() for slope in slopes]) for slopes in zip(*apart, strict=True)]
+
+    def _loss(self, parameters: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        """The buffers are copies, so that a layer can carry nothing from one example to the next."""
+        tensors = parameters | {name: buffer.clone() for name, buffer in self._module.named_buffers()}
+
+        def forward(inputs: Tensor) -> object:
+            return torch.func.functional_call(self._module, tensors, (inputs,))
+
+        outputs = usual_outputs(forward, x[None].clone(), self._blueprint.data_schema)
+        return self._network.loss(outputs, y[None]).sum()
 
 
 def try_privately(learner: Learner, weights: Tensors, rows: Rows) -> None:
-    """Raises InputError for a model whose gradients Opacus cannot take one example at a time."""
-    try:
-        PrivateLearner(learner, weights, 1).train(weights, rows.take([0, -1]), Spending(noise=1, rate=1, batches=1))
-    except (RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"privacy.epsilon cannot be used with this model: {error}") from None
+    """Raises InputError for a model that cannot be trained one example at a time."""
+    if learner.blueprint.data_schema.own.trains:
+        raise InputError(
+            "privacy.epsilon cannot account for the model file's own training, so no site would join. "
+            "Remove its train or make_client to use the built-in loop"
+        )
+    PrivateLearner(learner, weights, 1).train(weights, rows.spread(2), Spending(noise=1, rate=1, batches=1))
 
 
-def _with_opacus_layers(module: nn.Module) -> nn.Module:
-    """A copy in which layers such as LSTM are replaced by Opacus's own, under the same tensor names."""
+def _check_layers(module: nn.Module) -> None:
+    frozen = frozen_norms(module)
     for name, layer in module.named_modules():
-        if isinstance(layer, BATCH_NORMS):
-            raise ValueError(f"its BatchNorm '{name}' mixes the examples of a batch; use GroupNorm or LayerNorm")
-    fixed: nn.Module = ModuleValidator.fix(copy.deepcopy(module))
-    if strays := sorted(module.state_dict().keys() - fixed.state_dict().keys()):
-        raise ValueError(f"Opacus cannot train its '{strays[0]}'")
-    return fixed
+        if isinstance(layer, BATCH_NORMS) and not (layer in frozen and layer.track_running_stats):
+            problem = f"BatchNorm '{name}' mixes the examples of a batch; use GroupNorm or LayerNorm, or freeze it"
+        elif layer not in frozen and getattr(layer, "track_running_stats", False):
+            problem = f"{type(layer).__name__} '{name}' keeps statistics of the rows; set track_running_stats=False"
+        elif isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
+            problem = f"{type(layer).__name__} '{name}' changes the weights that it looks up; set max_norm=None"
+        else:
+            continue
+        raise InputError(f"privacy.epsilon cannot be used with this model: its {problem}")
 
 
 def _noised(total: Tensor, deviation: float) -> Tensor:

@@ -18,7 +18,7 @@ def suited_training(blueprint: Blueprint) -> TrainingSettings:
     """The built-in mlp on a table has a recipe of its own, made for Adam."""
     training = blueprint.training
     given = training.model_fields_set
-    if not takes_squares(blueprint) or training.optimizer != "adam":
+    if not takes_squares(blueprint) or training.optimizer == "sgd":
         return training
     settled = given | ({"min_batches"} if "epochs" in given else set())
     return training.model_copy(update={name: value for name, value in _FOR_TABLES.items() if name not in settled})

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bgfl.chain.state import Task
 from bgfl.leader.session import TaskSession
 from bgfl.node.joining import CannotJoinError
-from bgfl.node.trainer import step_seed
+from bgfl.node.trainer import round_of, step_seed
 from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.task import Specification
@@ -33,4 +33,4 @@ class CrewTrainer:
         crew.prepare(session.context.new_learner(), session.context.store.frozen())
 
     def train(self, base: Tensors, place: StepId) -> Tensors:
-        return self._crew.train(base, step_seed(self._session, place))
+        return self._crew.train(base, step_seed(self._session, place), round_of(self._session))

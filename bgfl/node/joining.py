@@ -10,11 +10,11 @@ import numpy as np
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Task
-from bgfl.data.preprocessing import encode
+from bgfl.data.packages import MissingPackageError, check_packages
 from bgfl.data.rows import Rows
-from bgfl.data.sources import read_source
+from bgfl.data.site_rows import UnfitError, read_site_rows
 from bgfl.node.site import Dataset, Site
-from bgfl.protocol.errors import BgflError, DataError, InputError
+from bgfl.protocol.errors import BgflError, InputError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.task import Specification, UnknownRuleError
 from bgfl.protocol.trust import UnapprovedCodeError
@@ -43,27 +43,32 @@ def check_can_follow(site: Site, task: Task, specification: Specification) -> No
     try:
         specification.check_rule()
         site.trust.check(specification, task.publisher)
-    except (UnknownRuleError, UnapprovedCodeError) as error:
-        raise CannotJoinError(str(error)) from None
+        check_packages(specification.settings.model.packages, specification.code_bytes)
+    except (UnknownRuleError, UnapprovedCodeError, MissingPackageError) as error:
+        raise CannotJoinError(str(error), error.__cause__ or "") from None
+    except InputError as error:
+        raise CannotJoinError("it cannot load the task's code; its log says why", error) from None
 
 
-def load_rows(path: Path, specification: Specification) -> Rows:
-    schema = specification.data_schema
+def load_rows(path: Path, specification: Specification, secret: str | None = None) -> Rows:
     try:
-        source = read_source(path, schema.data, specification.code_bytes)
+        return read_site_rows(path, specification.data_schema, specification.code_bytes, secret)
+    except UnfitError as error:
+        reason = "its dataset lacks a column, or its classes or values do not fit the task; its log says which"
+        raise CannotJoinError(reason, error) from None
     except InputError as error:
         raise CannotJoinError("it cannot read its dataset; its log says why", error) from None
-    try:
-        return encode(source, schema)
-    except DataError as error:
-        reason = "its dataset lacks a column or has an unknown class or value; its log says which"
-        raise CannotJoinError(reason, error) from None
+
+
+def claimed_rows(rows: Sized) -> int:
+    """What others are told, and what privacy is accounted by."""
+    return rows.claimed if isinstance(rows, Rows) else len(rows)
 
 
 def make_claim(site: Site, chain: Chain, rows: Sized) -> Claim:
     x, y = (max(-_INT32, min(_INT32, round(1000 * kilometres))) for kilometres in site.position)
     compute = round(1000 * (site.compute or _measured_gflops()))
-    return Claim(rows=len(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y)
+    return Claim(rows=claimed_rows(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y)
 
 
 def _latency(chain: Chain) -> float:

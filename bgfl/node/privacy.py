@@ -102,6 +102,8 @@ def check_terms(site: Site, task: Task, specification: Specification) -> None:
         raise CannotJoinError("the task's label and its specification promise different privacy")
     if dataset.budget and not guarantee:
         raise CannotJoinError("its dataset has a privacy budget, and the task does not set privacy.epsilon")
+    if guarantee and specification.data_schema.own.trains:
+        raise CannotJoinError("it cannot account for the privacy of the task's own training loop")
     if guarantee and dataset.path is None:
         raise CannotJoinError("its devices cannot train with differential privacy")
 

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from bgfl.data.rows import Rows
 from bgfl.leader.session import TaskSession
+from bgfl.learning.learner import check_finite
 from bgfl.protocol.merging import change_between
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.privacy import update_cost
@@ -21,20 +22,35 @@ class LocalTrainer:
     def __init__(self, session: TaskSession, rows: Rows) -> None:
         self.session, self.rows = session, rows
         self.learner = session.context.new_learner()
-        self._fit = self._private_fit() if session.context.settings.privacy.guarantee else self.learner.train_in_place
+        self._private = self._private_fit() if session.context.settings.privacy.guarantee else None
 
     def train(self, base: Tensors, place: StepId) -> Tensors:
-        trained = self._fit(base, self.rows, step_seed(self.session, place))
-        return change_between(self.learner.manifest, base, trained)
+        learner, number = self.learner, round_of(self.session)
+        if self._private:
+            return change_between(learner.manifest, base, self._private(base, number))
+        trained = learner.train_in_place(base, self.rows, step_seed(self.session, place), number)
+        change = change_between(learner.manifest, base, trained)
+        learner.check_converging(base, trained, self.rows)
+        return change
 
-    def _private_fit(self) -> Callable[[Tensors, Rows, int], Tensors]:
-        """It has no use for the step's seed, which is public."""
+    def _private_fit(self) -> Callable[[Tensors, int], Tensors]:
+        """It has no use for the step's seed, which is public, and checks nothing that the noise does not cover."""
         from bgfl.learning.private import PrivateLearner
 
         settings = self.session.context.settings
         private = PrivateLearner(self.learner, self.learner.initial()[0], settings.privacy.clip)
-        cost = update_cost(settings, len(self.rows))
-        return lambda base, rows, _: private.train(base, rows, cost)
+        cost = update_cost(settings, self.rows.claimed)
+
+        def fit(base: Tensors, number: int) -> Tensors:
+            check_finite(trained := private.train(base, self.rows, cost, number))
+            return trained
+
+        return fit
+
+
+def round_of(session: TaskSession) -> int:
+    """The one under way, counted from 1."""
+    return session.task.round + 1
 
 
 def step_seed(session: TaskSession, place: StepId) -> int:

@@ -1,11 +1,22 @@
 """How raw rows become a model's inputs. It is fixed at publishing, so that every site encodes alike."""
 
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from bgfl.protocol.base import Record
-from bgfl.protocol.learning_settings import DataSettings, Kind, Metric, ModelSettings, TrainingSettings
+from bgfl.protocol.learning_settings import (
+    LOWER_IS_BETTER,
+    METRICS,
+    DataSettings,
+    Kind,
+    Metric,
+    ModelSettings,
+    Parameters,
+    TrainingSettings,
+)
+from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.tensors import TensorSpec
 
 Cycle = Literal["day", "week", "year"]
 
@@ -26,6 +37,8 @@ class Column(Record):
     categories: tuple[str, ...] = ()
     trend: bool = False
     cycles: tuple[Cycle, ...] = ()
+    rare_share: float = 0.0
+    """About how many of an ordinary file's rows have none of the categories."""
 
     @property
     def width(self) -> int:
@@ -42,6 +55,40 @@ class Scaling(Record):
     scales: tuple[PositiveFloat, ...]
 
 
+class Target(Record):
+    """One thing to predict: a quantity, or one of `classes`."""
+
+    name: str
+    mean: float = 0.0
+    scale: PositiveFloat = 1.0
+    classes: tuple[str, ...] = ()
+
+
+class OwnCode(Record):
+    """What a task's own code takes over from BGFL, and what the trial before publishing found out about it."""
+
+    functions: tuple[Literal["train", "evaluate", "predict", "make_client"], ...] = ()
+    as_given: bool = False
+    """Whether they take the rows unencoded, as `load_data` gave them."""
+    integer_inputs: bool = False
+    takes_x: bool = True
+    """Whether the module maps a batch of x to the usual outputs. If not, only its own evaluation can judge it."""
+    first_scores: dict[str, float] = Field(default_factory=dict, max_length=64)
+    """Each metric of its own evaluation, for weights that have learned nothing."""
+    scores_one_class: bool = False
+    """Whether that evaluation can take the rows of one class alone."""
+    arrays: tuple[TensorSpec, ...] = ()
+    """A Flower client's parameters."""
+
+    @property
+    def trains(self) -> bool:
+        return "train" in self.functions or "make_client" in self.functions
+
+    @property
+    def evaluates(self) -> bool:
+        return "evaluate" in self.functions or "make_client" in self.functions
+
+
 class Schema(Record):
     """A table has `columns`, and an array has `scaling`. `input_shape` is that of one encoded example."""
 
@@ -55,6 +102,9 @@ class Schema(Record):
     class_weights: tuple[PositiveFloat, ...] = ()
     target_mean: float = 0.0
     target_scale: PositiveFloat = 1.0
+    targets: tuple[Target, ...] = ()
+    """Empty unless there are several."""
+    own: OwnCode = Field(default_factory=OwnCode)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -64,17 +114,38 @@ class Schema(Record):
             raise ValueError("a classification has two classes or more, and a regression has none")
         if len(self.class_weights) not in (0, len(self.classes)):
             raise ValueError("there must be one weight for each class")
+        if self.kind == "multilabel" and {len(target.classes) for target in self.targets} != {2}:
+            raise ValueError("each of several labels has two classes")
         return self
 
     @property
     def outputs(self) -> int:
-        return len(self.classes) or 1
+        return len(self.classes or self.targets) or 1
+
+    @property
+    def all_targets(self) -> tuple[Target, ...]:
+        only = Target(
+            name=self.data.target or "y", mean=self.target_mean, scale=self.target_scale, classes=self.classes
+        )
+        return self.targets or (only,)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """Those that can pick the best version."""
+        return tuple(name for name in get_args(Metric) if name in self.own.first_scores) or METRICS[self.kind]
 
     @property
     def default_metric(self) -> Metric:
-        if self.kind == "regression":
-            return "rmse"
-        return "balanced_accuracy" if self.class_weights else "accuracy"
+        liked: list[Metric] = [*METRICS[self.kind][:1], "accuracy", "score", "error"]
+        if self.kind == "classification" and (self.class_weights or self.data.balance is True):
+            liked.insert(0, "balanced_accuracy")
+        return next((name for name in liked if name in self.metrics), "loss")
+
+    def scale_of(self, metric: Metric) -> float:
+        """About how large its values are."""
+        if self.own.first_scores:
+            return (abs(self.own.first_scores[metric]) or 1) if metric in LOWER_IS_BETTER else 1
+        return self.target_scale if metric in LOWER_IS_BETTER else 1
 
 
 class Blueprint(Record):
@@ -83,3 +154,18 @@ class Blueprint(Record):
     data_schema: Schema
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
+    rounds: PositiveInt = 1
+    parameters: Parameters = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, settings: TaskSettings, schema: Schema) -> Self:
+        return cls(
+            data_schema=schema,
+            model=settings.model,
+            training=settings.training,
+            rounds=settings.stop.rounds,
+            parameters=settings.parameters,
+        )
+
+    def training_in(self, round: int) -> TrainingSettings:
+        return self.training.in_round(round, self.rounds)

@@ -10,7 +10,7 @@ from bgfl.protocol import appfl_settings as appfl
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.formulas import CreditRule
-from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, TrainingSettings
+from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings, Parameters, TrainingSettings
 from bgfl.protocol.split_settings import Split, SplitBits, SplitCuts, check_cuts
 
 Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
@@ -87,6 +87,7 @@ class TaskSettings(Record):
     data: DataSettings = Field(default_factory=DataSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
     training: TrainingSettings = Field(default_factory=TrainingSettings)
+    parameters: Parameters = Field(default_factory=dict, description="Your own values, for the model file's code.")
     selection: SelectionSettings = Field(default_factory=SelectionSettings)
     groups: GroupSettings = Field(default_factory=GroupSettings)
     step: StepSettings = Field(default_factory=StepSettings)

@@ -34,15 +34,19 @@ def task_file(settings: TaskSettings, blueprint: Blueprint, notes: Sequence[str]
     lines += [f"# {' '.join(note.split())}" for note in notes]
     names = [name for name in TaskSettings.model_fields if name in _SHOWN or name in settings.model_fields_set]
     sections = [name for name in names if isinstance(getattr(settings, name), Record)]
-    lines += _entries(settings, effective, [name for name in names if name not in sections], folder)
+    lines += _entries(settings, effective, [name for name in names if name not in (*sections, "parameters")], folder)
     for name in sections:
         section = getattr(settings, name)
         lines += ["", f"[{name}]", *_entries(section, getattr(effective, name), type(section).model_fields, folder)]
+    if settings.parameters:
+        lines += ["", tomlkit.dumps({"parameters": settings.parameters}).strip()]
     return "\n".join(lines) + "\n"
 
 
 def _entries(given: Record, effective: Record, names: Iterable[str], folder: Path) -> Iterator[str]:
     values = effective.model_dump(mode="json")
+    if values.get("targets"):
+        values["target"] = None
     for name in names:
         value = values[name]
         is_set = name in given.model_fields_set and value not in (None, [])

@@ -39,16 +39,18 @@ class Crew:
         self._task, self._announce = secrets.token_hex(8), announce
         self._offer = Offer(task=self._task, specification=specification, publisher=publisher)
         self._rows: dict[DeviceLine, int] = {}
+        self._claims: dict[DeviceLine, int] = {}
         self._refusals: dict[DeviceLine, str] = {}
         self._prepared: set[DeviceLine] = set()
         self._labels: dict[DeviceLine, Rows] = {}
         self._frozen: Tensors = {}
+        self._round = 1
         self._network: LayerRow | None = None
         self.survey: Survey | None = None
 
     def __len__(self) -> int:
-        """The rows of the devices that are connected."""
-        return sum(self._rows.get(line, 0) for line in self._edge.lines())
+        """The rows that the connected devices claim."""
+        return sum(self._claims.get(line, 0) for line in self._edge.lines())
 
     def gather(self) -> None:
         """Offers the task to the devices. Raises if none of them can train on it."""
@@ -68,9 +70,9 @@ class Crew:
             self._network = LayerRow(learner)
             self._network.check(self._settings.split, self._settings.split_cuts)
 
-    def train(self, base: Tensors, seed: int) -> Tensors:
+    def train(self, base: Tensors, seed: int, round: int = 1) -> Tensors:
         """The mean of the devices' changes, by their rows. A device that fails is left out of this step."""
-        rows = self._muster()
+        rows, self._round = self._muster(), round
         if self._network and not (self.survey and self.survey.holds_for(rows)):
             self.survey = Survey(self._task, self._settings, self._network, rows, self._edge.config.silence)
             self._announce_plans(self.survey)
@@ -97,7 +99,8 @@ class Crew:
         if line in self._rows or line in self._refusals:
             return
         try:
-            self._rows[line] = line.ask(self._offer)[0].rows
+            done = line.ask(self._offer)[0]
+            self._rows[line], self._claims[line] = done.rows, done.claimed
         except BgflError as error:
             log.warning("a device does not take part: %s", error)
             if isinstance(error, RefusedError):
@@ -142,7 +145,8 @@ class Crew:
     def _follow(self, plan: Plan, lines: dict[str, DeviceLine], base: Tensors, seed: int) -> Tensors:
         """Helpers are set up from the far end, so that each is ready before the one that sends to it."""
         line, network, patience = lines[plan.hosts[0]], self._network, self._patience()
-        job = Train(task=self._task, start=0, stop=None, seed=seed, patience=patience, bits=self._settings.split_bits)
+        bits = self._settings.split_bits
+        job = Train(task=self._task, start=0, stop=None, seed=seed, patience=patience, bits=bits, round=self._round)
         if network is None or not plan.cuts:
             return line.ask(job, base)[1]
         if plan.cuts[0] == network.size:
@@ -154,7 +158,7 @@ class Crew:
                 hop = Hop(
                     helper=host, address=None if host == EDGE else lines[host].address, ticket=secrets.token_hex(16)
                 )
-                terms = job.model_dump(include={"task", "patience", "bits"})
+                terms = job.model_dump(include={"task", "patience", "bits", "round"})
                 loan = Lend(**terms, start=start, stop=stop, onward=onward, ticket=hop.ticket, borrower=borrower)
                 weights = {name: base[name] for name in network.tensor_names(start, stop)}
                 if host == EDGE:
@@ -188,7 +192,7 @@ class Crew:
             if y is None or y.shape != (self._rows[line],):
                 raise ProtocolError(f"{line.name} did not send one label for each row")
             self._labels[line] = Rows(np.empty((len(y), 0), np.float32), y)
-        return (y for _, y in network.learner.batches(self._labels[line], seed))
+        return (y for _, y in network.batches(self._labels[line], seed))
 
     def _patience(self) -> float:
         """How long to wait for one batch's answer."""

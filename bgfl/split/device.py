@@ -7,9 +7,9 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import cached_property
 
-from bgfl.data.preprocessing import encode
+from bgfl.data.packages import check_packages
 from bgfl.data.rows import Rows
-from bgfl.data.sources import read_source
+from bgfl.data.site_rows import read_site_rows
 from bgfl.learning.learner import Learner
 from bgfl.protocol.errors import DataError, InputError, ProtocolError, UnavailableError
 from bgfl.protocol.split_settings import MOVES_LABELS
@@ -135,7 +135,7 @@ class Device:
     def _carry_out(self, order: Order, tensors: Tensors) -> tuple[Done, Tensors]:
         if isinstance(order, Offer):
             self._tasks[order.task] = task = self._accept(order)
-            return Done(rows=len(task.rows or ())), {}
+            return Done(rows=len(task.rows or ()), claimed=0 if task.rows is None else task.rows.claimed), {}
         task = self._task(order)
         match order:
             case Prepare():
@@ -159,12 +159,13 @@ class Device:
         specification = offer.specification
         settings, schema = specification.settings, specification.data_schema
         self._config.trust.check(specification, offer.publisher)
+        check_packages(settings.model.packages, specification.code_bytes)
         if (path := self._config.datasets.get(settings.dataset)) is None:
             return _Task(specification, None)
         if settings.split in MOVES_LABELS and not self._config.share_labels:
             raise InputError(f"split = {settings.split} sends labels to the edge server, but share_labels is off")
         try:
-            rows = encode(read_source(path, schema.data, specification.code_bytes), schema)
+            rows = read_site_rows(path, schema, specification.code_bytes)
         except InputError as error:
             log.warning("task '%s': %s", settings.name.encode("unicode_escape").decode(), error)
             raise DataError("its dataset cannot be read or does not fit the task; its log says why") from None
@@ -172,12 +173,14 @@ class Device:
 
     def _train(self, job: Train, task: _Task, rows: Rows, weights: Tensors) -> Tensors:
         if job.stop is None:
-            return task.learner.train(weights, rows, job.seed)
+            trained = task.learner.train(weights, rows, job.seed, job.round)
+            task.learner.check_converging(weights, trained, rows)
+            return trained
         task.network.check_cut(job.stop)  # the device does not take the edge server's word that its rows are safe
-        segment = Segment(task.network, 0, job.stop, weights)
+        segment = Segment(task.network, 0, job.stop, weights, job.round)
         with rest_of_model(job, self._dial) as through:
-            for x, y in task.learner.batches(rows, job.seed):
-                segment.learn(x, through(by_labels(task.learner.loss, y)))
+            for x, y in task.network.batches(rows, job.seed):
+                segment.learn(x, through(by_labels(task.network.loss, y)))
         return segment.weights()
 
     def _lend(self, connection: Wire) -> None:

@@ -37,7 +37,7 @@ class Helper:
     ) -> Iterator[Future[Tensors]]:
         """Within the block the borrower may come. With each batch's `labels`, the loss is computed here."""
         stop = network.size if job.stop is None else job.stop
-        loan = _Loan(job, network, Segment(network, job.start, stop, weights), labels)
+        loan = _Loan(job, network, Segment(network, job.start, stop, weights, job.round), labels)
         self._loans[job.borrower, job.ticket] = loan
         try:
             yield loan.trained
@@ -64,7 +64,7 @@ class Helper:
 
     def _train(self, loan: _Loan, connection: Wire) -> None:
         connection.wait_up_to(loan.job.patience)
-        loss = loan.network.learner.loss
+        loss = loan.network.loss
         with rest_of_model(loan.job, self._dial) as through:
             while isinstance((request := connection.receive(Activations, Finish))[0], Activations):
                 judge = by_labels(loss, next(loan.labels)) if loan.labels else by_borrower(connection)

@@ -73,6 +73,7 @@ class Job(Order):
     stop: NonNegativeInt | None
     onward: Hop | None = None
     bits: Bits = 32
+    round: PositiveInt = 1
     patience: PositiveFloat
 
 
@@ -107,6 +108,7 @@ class Done(SiteMessage):
     """`neighbour_bytes` have passed between this device and other devices since it last said so."""
 
     rows: NonNegativeInt = 0
+    claimed: NonNegativeInt = 0
     speed: Speed | None = None
     link: LinkSpeed | None = None
     neighbour_bytes: NonNegativeInt = 0

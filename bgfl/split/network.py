@@ -7,6 +7,7 @@ from itertools import combinations
 import torch
 from torch import Tensor, nn
 
+from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.split_settings import CUTS_NEEDED, SplitStrategy
@@ -29,10 +30,13 @@ class LayerRow:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
-        module = learner.module({})
+        schema = learner.blueprint.data_schema
+        if schema.own.trains or schema.own.as_given or schema.targets:
+            raise UncuttableError("that takes the built-in loop, on encoded rows with one target")
+        module, self.loss = learner.module({}), learner.network.loss
         if not _is_a_row(module):
             raise UncuttableError(
-                f"{type(module).__name__} has a forward pass or hooks of its own, so the order of its layers is "
+                f"{type(module).__name__} has a forward pass or tensors of its own, so the order of its layers is "
                 "unknown. Make it an nn.Sequential, with any part that branches as one layer"
             )
         self._layers = dict(_flattened(module))
@@ -40,9 +44,14 @@ class LayerRow:
         self.size = len(self._layers)
         with torch.no_grad():
             self._flow = self.flow(self.probe(_PROBE_ROWS))
+            if not torch.allclose(self._flow[-1], module(self._flow[0].clone()), atol=1e-5):
+                raise UncuttableError("its layers alone give other outputs than the whole, as a hook can cause")
         self.widths = [value.numel() // _PROBE_ROWS if isinstance(value, Tensor) else 0 for value in self._flow]
         self._objections = {cut: self._objection(cut) for cut in range(1, self.size)}
         self.cuts = [cut for cut, objection in self._objections.items() if not objection]
+
+    def batches(self, rows: Rows, seed: int) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.learner.network.batches(rows, seed, self.learner.blueprint.training)
 
     def probe(self, rows: int) -> Tensor:
         """Made-up inputs. They lie between 0 and 1, so that they also pass for token numbers."""
@@ -111,13 +120,14 @@ def learner_for(specification: Specification, frozen: Tensors) -> Learner:
 
 def _is_a_row(module: nn.Module) -> bool:
     is_plain = isinstance(module, nn.Sequential) and type(module).forward is nn.Sequential.forward
-    extras = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
-    return is_plain and not any((*extras, module._parameters, module._buffers))
+    return is_plain and not [*module.parameters(recurse=False), *module.buffers(recurse=False)]
 
 
 def _flattened(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
-    for name, layer in module._modules.items():  # `named_children` would skip a layer that is used twice
-        assert layer is not None
+    # `named_children` would skip a layer that is used twice.
+    for name, layer in module.named_modules(remove_duplicate=False):
+        if not name or "." in name:
+            continue
         if _is_a_row(layer):
             yield from _flattened(layer, f"{prefix}{name}.")
         else:

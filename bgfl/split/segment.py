@@ -29,7 +29,7 @@ Dial = Callable[[str, str | None, float], Wire]
 class Segment:
     """Some layers with their own optimiser, for one step. With no layers it only passes tensors on."""
 
-    def __init__(self, network: LayerRow, start: int, stop: int, weights: Tensors) -> None:
+    def __init__(self, network: LayerRow, start: int, stop: int, weights: Tensors, round: int = 1) -> None:
         self._layers, self._is_first = network.copy(start, stop), start == 0
         self._processor = network.processor
         self._names = network.tensor_names(start, stop)
@@ -40,7 +40,8 @@ class Segment:
         for name, array in weights.items():
             state[name].detach().copy_(torch.tensor(array))
         self._parameters = [state[name] for name in self._names if state[name].requires_grad]
-        self._step = make_step(self._parameters, network.learner.blueprint.training) if self._parameters else None
+        training = network.learner.blueprint.training_in(round)
+        self._step = make_step(self._parameters, training) if self._parameters else None
 
     def learn(self, x: Tensor, judge: Judge) -> Tensor:
         """Trains on one batch. Unless the segment is the first, returns the gradient of `x` (Eqs. 13 to 17)."""

@@ -1,7 +1,6 @@
 """Each example, run by the command in its README."""
 
 import io
-import json
 import runpy
 import shutil
 
@@ -73,9 +72,8 @@ def test_a_pretrained_resnet_is_fine_tuned_on_folders_of_images(tmp_path, monkey
     assert result["bytes"]["uplink"] < sent * sum(tensor.nbytes for tensor in pretrained.values()) / 2
 
     folder = example / "images/pitted"
-    predicted, description = predictions(out, folder), json.loads((out / "preprocessing.json").read_text())
+    predicted = predictions(out, folder)
     assert (predicted.prediction == "pitted").mean() > 0.8
-    means, scales = (np.reshape(description[name], (-1, 1, 1)) for name in ("means", "scales"))
-    x = (read_source(folder, model.blueprint.data_schema.data, model.code).x - means) / scales
+    x = read_source(folder, model.blueprint.data_schema.data, model.code).x
     (answers,) = onnxruntime.InferenceSession(export_onnx(out)).run(None, {"x": x.astype(np.float32)})
     np.testing.assert_allclose(answers, predicted.iloc[:, 1:], atol=1e-4)

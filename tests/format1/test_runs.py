@@ -24,7 +24,7 @@ def test_the_audit_checks_and_finds_all_that_it_did(unpack, name):
 
 @pytest.mark.parametrize("name", RUNS)
 def test_the_model_predicts_as_it_did(unpack, name):
-    assert_predicts(unpack(name), ANSWERS[name]["predictions"])
+    assert_predicts(unpack(name), ANSWERS[name]["predictions"], "--approve", APPROVED)
 
 
 def test_the_command_names_those_who_let_a_poisoned_model_through(unpack):

@@ -11,6 +11,11 @@ from bgfl.protocol.learning_settings import DataSettings, ModelSettings, Trainin
 from bgfl.protocol.schema import Blueprint
 
 
+@pytest.fixture(autouse=True)
+def own_approvals(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def public_data():
     if not os.environ.get("BGFL_DATA_DIR"):

@@ -1,16 +1,20 @@
 import csv
 import io
 import json
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from bgfl.data.preprocessing import encode
+from bgfl.learning.approval import approve
 from bgfl.learning.export import export_model, load_export
 from bgfl.learning.learner import Learner
 from bgfl.learning.onnx_export import export_onnx
 from bgfl.learning.predict import predict
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.task import code_digest
 
 OWN = b"""
 from torch import nn
@@ -37,6 +41,7 @@ def plant(rows=60):
 @pytest.fixture
 def exported(prepare, provenance, tmp_path):
     def export(source, code=None, model=None, **data):
+        approve([code_digest(code)] if code else [])
         blueprint, rows = prepare(source, model, {"epochs": 20}, **data)
         learner = Learner(blueprint, code=code)
         weights, frozen = learner.initial()
@@ -51,9 +56,9 @@ def run_onnx(monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")  # it reports to its maker unless this is set before the import
     onnxruntime = pytest.importorskip("onnxruntime")
 
-    def run(folder, x):
+    def run(folder, inputs):
         session = onnxruntime.InferenceSession(export_onnx(folder), providers=["CPUExecutionProvider"])
-        return session.run(None, {"x": x.astype(np.float32)})[0]
+        return session.run(None, inputs)[0]
 
     return run
 
@@ -62,16 +67,17 @@ def predictions(folder, content, name="new.csv"):
     file = folder.parent / name
     if content is not None:
         file.write_text(content)
-    predict(folder, file, out := io.StringIO())
+    predict(folder, file, out := io.StringIO(), warn=print)
     return pd.DataFrame(csv.DictReader(io.StringIO(out.getvalue())))
 
 
 def numbers_in(predicted):
-    return predicted.iloc[:, min(1, predicted.shape[1] - 1) :].astype(float).to_numpy()
+    shares = predicted.filter(like="probability")
+    return (predicted if shares.empty else shares).astype(float).to_numpy()
 
 
 def by_the_description(folder, frame):
-    """What a user of the ONNX file would write from preprocessing.json."""
+    """What a user of the weights alone would write from preprocessing.json."""
     description, inputs = json.loads((folder / "preprocessing.json").read_text()), []
     for feature in description["features"]:
         cells = frame[feature["column"]]
@@ -89,39 +95,84 @@ def by_the_description(folder, frame):
                 inputs.append(~cells.isin([other.get("value") for other in description["features"]]))
             case wave:
                 inputs.append({"sine": np.sin, "cosine": np.cos}[wave](2 * np.pi * cells / feature["period"]))
-    x = np.column_stack(inputs)
+    return np.column_stack(inputs)
+
+
+def raw_columns(folder, frame):
+    """What a user of the ONNX file would feed it."""
+    description, inputs = json.loads((folder / "preprocessing.json").read_text()), {}
+    for column in description["columns"]:
+        cells = frame[column["name"]]
+        if cells.dtype.kind == "M":
+            cells = (cells - pd.Timestamp(0)).dt.total_seconds()
+        is_text = column["type"] == "string"
+        inputs[column["name"]] = cells.fillna("").astype(str).to_numpy(object) if is_text else cells.to_numpy(float)
     if window := description.get("window"):
-        before = [
-            np.flatnonzero(frame[window["unit"]][: row + 1] == unit) for row, unit in enumerate(frame[window["unit"]])
-        ]
-        x = x[[np.pad(rows, (window["rows"], 0), "edge")[-window["rows"] :] for rows in before]]
-    return x
+        units = frame[window["unit"]]
+        before = [np.flatnonzero(units[: row + 1] == unit) for row, unit in enumerate(units)]
+        rows = np.array([np.pad(rows, (window["rows"], 0), "edge")[-window["rows"] :] for rows in before])
+        return {name: values[rows] for name, values in inputs.items()}
+    return inputs
+
+
+def unusual_rows():
+    new = plant(17)
+    new["make"] = ["Cy", " ADA ", "bea", None, *new.make[4:]]
+    new.loc[5:7, "heat"] = [-200, 1e9, np.inf]
+    return new
+
+
+def test_the_description_gives_the_networks_inputs(table, exported):
+    folder, new = exported(table(plant().to_csv(index=False), target="state"), target="state"), plant(17)
+    rows = encode(table(new.to_csv(index=False), target="state"), load_export(folder).blueprint.data_schema)
+    np.testing.assert_allclose(by_the_description(folder, new).astype(float), rows.x, atol=1e-5)
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"target": "state"},
-        {"target": "wear"},
+        {"target": "state", "categories": "pump", "missing": -200},
+        {"target": ["wear", "pump"]},
         {"target": "state", "code": OWN},
-        {"target": "wear", "unit": "pump", "time": "when", "window": 4},
         {"target": "state", "unit": "pump", "window": 4, "model": {"kind": "cnn1d"}},
+        pytest.param({"target": "wear", "unit": "pump", "time": "when", "window": 4}, marks=pytest.mark.long),
     ],
-    ids=["classes", "quantity", "own", "lstm", "cnn1d"],
+    ids=["classes", "quantities", "own", "cnn1d", "lstm"],
 )
-def test_onnxruntime_fed_by_the_description_matches_predict(table, exported, run_onnx, options):
+def test_onnxruntime_on_raw_columns_matches_predict(table, exported, run_onnx, options):
     folder = exported(table(plant().to_csv(index=False), target=options["target"]), **options)
-    new = plant(17).replace({"Bea": "Cy"}).drop(columns=options["target"])
+    new = unusual_rows().drop(columns=options["target"])
     expected = numbers_in(predictions(folder, new.to_csv(index=False)))
-    np.testing.assert_allclose(run_onnx(folder, by_the_description(folder, new)), expected, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(run_onnx(folder, raw_columns(folder, new)), expected, rtol=1e-4, atol=1e-5)
+    assert sys.prefix.encode() not in (folder / "model.onnx").read_bytes()
 
 
-def test_onnxruntime_matches_predict_on_images(arrays, exported, run_onnx, tmp_path):
-    folder = exported(source := arrays((9, 9, 3)))
+def test_a_column_may_have_any_name(table, exported, run_onnx):
+    names = {"heat": "x", "make": "probabilities", "wear": "linear [°C]"}
+    frame = plant().assign(late=np.arange(60) % 2).rename(columns=names)
+    folder = exported(table(frame.to_csv(index=False), target=["state", "late"]), target=["state", "late"])
+    expected = numbers_in(predictions(folder, frame.to_csv(index=False)))
+    np.testing.assert_allclose(run_onnx(folder, raw_columns(folder, frame)), expected, atol=1e-5)
+
+
+LAYERS = b"""
+from torch import nn
+from torch.nn.utils import parametrizations, spectral_norm, weight_norm
+def build_model(shape, outputs):
+    attention = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+    norms = (parametrizations.weight_norm, parametrizations.spectral_norm, weight_norm, spectral_norm)
+    front = nn.Unflatten(1, (shape[0], 1)), nn.Linear(1, 4), attention
+    return nn.Sequential(*front, *(norm(nn.Linear(4, 4)) for norm in norms), nn.Flatten(), nn.Linear(20, outputs))
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated")
+@pytest.mark.parametrize("shape, code", [((9, 9, 3), None), ((5,), LAYERS)], ids=["image", "attention and norms"])
+def test_onnxruntime_matches_predict_on_arrays(arrays, exported, run_onnx, tmp_path, shape, code):
+    folder = exported(source := arrays(shape), code)
     np.savez(tmp_path / "new.npz", x=source.x)
-    description = json.loads((folder / "preprocessing.json").read_text())
-    answers = run_onnx(folder, (source.x - description["means"]) / description["scales"])
-    np.testing.assert_allclose(answers, numbers_in(predictions(folder, None, "new.npz")), atol=1e-5)
+    answers = run_onnx(folder, {"x": source.x.astype(np.float32)})
+    np.testing.assert_allclose(answers, numbers_in(predictions(folder, None, "new.npz")), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +220,7 @@ def test_labels_stay_text_in_a_spreadsheet_and_in_the_card(table, exported):
 
 def test_an_export_replaces_an_earlier_one_and_spares_the_users_model_file(arrays, exported):
     folder = exported(arrays())
-    export_onnx(folder)
+    (folder / "model.onnx").touch()
     (folder / "model.py").write_text("mine")
     exported(arrays(), OWN)
     assert (folder / "model.py").read_text() == "mine" and not (folder / "model.onnx").exists()

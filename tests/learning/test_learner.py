@@ -2,6 +2,7 @@ import copy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -26,7 +27,8 @@ NETWORKS = [
 
 def plain_pytorch(module, blueprint, rows, seed):
     settings, schema = blueprint.training, blueprint.data_schema
-    optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
+    sgd = partial(torch.optim.SGD, momentum=settings.momentum)
+    optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": sgd}[settings.optimizer]
     optimizer = optimizer(module.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
     rising = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: min(1, (done + 1) / (settings.warm_up or 1)))
     start = [parameter.detach().clone() for parameter in module.parameters()]
@@ -53,7 +55,8 @@ def plain_pytorch(module, blueprint, rows, seed):
     [
         ("classes", {"warm_up": 3, "weight_decay": 0.01}),
         ("rare", {"optimizer": "sgd", "learning_rate": 0.1, "proximal": 0.5}),
-        ("quantity", {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0.1}),
+        ("quantity", {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0.1, "momentum": 0.5}),
+        ("classes", {"optimizer": "adamw", "weight_decay": 2}),
     ],
 )
 def test_training_and_outputs_equal_plain_pytorch(prepare, arrays, kind, shape, target, training):
@@ -67,6 +70,18 @@ def test_training_and_outputs_equal_plain_pytorch(prepare, arrays, kind, shape, 
     for name in expected:
         np.testing.assert_allclose(trained[name], expected[name], atol=1e-4)
     np.testing.assert_allclose(learner.outputs(expected, rows.x), module(torch.tensor(rows.x)).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("schedule, shares", [("cosine", [1, 0.75, 0.25, 0.25]), ("linear", [1, 2 / 3, 1 / 3, 1 / 3])])
+def test_the_learning_rate_falls_over_the_rounds(prepare, arrays, schedule, shares):
+    training = {"optimizer": "sgd", "learning_rate": 1, "epochs": 1, "batch_size": 70, "schedule": schedule}
+    blueprint, rows = prepare(arrays(), training=training)
+    learner = Learner(blueprint.model_copy(update={"rounds": 3}))
+    start, _ = learner.initial()
+    moves = [
+        np.linalg.norm(learner.train(start, rows, 0, number)["1.bias"] - start["1.bias"]) for number in range(1, 5)
+    ]
+    assert moves / moves[0] == pytest.approx(shares, rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["mlp", "lstm"])

@@ -148,7 +148,7 @@ def test_an_own_loader_reads_a_sites_path_but_not_a_share_that_was_saved(prepare
     )
     source = read_source(tmp_path, data, code)
     blueprint, rows = prepare(read_source(source.write(tmp_path / "share"), data, code), target="y")
-    assert (blueprint.data_schema.classes, rows.x.tolist()) == (("a", "b"), [[1, -1], [-1, 1]])
+    assert (blueprint.data_schema.classes, rows.x[:].tolist()) == (("a", "b"), [[1, -1], [-1, 1]])
     (tmp_path / "file").touch()
     with pytest.raises(DataError, match=r"line 4: load_data on .*file raised AssertionError"):
         read_source(tmp_path / "file", data, code)

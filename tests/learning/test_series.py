@@ -19,7 +19,7 @@ def fleet(units):
 
 
 def lives(blueprint, rows):
-    return quantities(blueprint.data_schema, rows.y).round(3).tolist()
+    return quantities(blueprint.data_schema, rows.y).ravel().round(3).tolist()
 
 
 def test_a_window_holds_one_units_rows_in_time_and_none_from_the_future(table, prepare):
@@ -97,7 +97,7 @@ def test_a_single_series_is_cut_into_stretches_and_its_end_is_held_out(table):
 
 def test_windows_past_the_limit_are_refused(table, prepare):
     settings = LIFE | {"window": 100_000}
-    rows = preprocessing.MOST_WINDOW_BYTES // 400_000 + 1
+    rows = preprocessing.MAX_DATA_BYTES // 400_000 + 1
     content = "pump,hour,heat\n" + "".join(f"1,{hour},{np.sin(hour)}\n" for hour in range(rows))
     with pytest.raises(DataError, match=r"Raise data.stride"):
         prepare(table(content, **settings), **settings)

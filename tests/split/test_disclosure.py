@@ -67,7 +67,7 @@ def test_under_2_the_helper_can_work_out_labels_and_inputs(site, heard):
     """The warning in the documentation is true."""
     task = Task(examples(rows=32, classes=3), split=2, split_cuts=[3], training__epochs=1)
     site(task, [task.source]).join().train(seed=7)
-    x, y = (part.numpy() for part in next(task.learner.batches(task.rows, 7)))
+    x, y = (part.numpy() for part in next(task.learner.network.batches(task.rows, 7, task.learner.blueprint.training)))
     (gradient,), (activations,) = tensors_of(heard, b"Gradient"), tensors_of(heard, b"Activations")
     assert np.array_equal(gradient.argmin(axis=1), y)
     weight, bias, active = task.weights["1.weight"], task.weights["1.bias"], activations[0] > 0

@@ -43,7 +43,7 @@ def network(model):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        ("Branching()", "Branching has a forward pass or hooks of its own"),
+        ("Branching()", "Branching has a forward pass or tensors of its own"),
         ("nn.Sequential(Branching())", "needs 1 of its 0 layer boundaries"),
         ("nn.Sequential(nn.Flatten(), nn.LayerNorm(6), nn.Linear(6, 1))", "layer 2, since raw inputs would leave"),
         ("nn.Sequential(Dense(6, 4), nn.Linear(10, 1))", "layer 1, since raw inputs would leave"),

@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from bgfl.cli.approving import Approve
 from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, note, say
 from bgfl.protocol.errors import InputError
 
 app = typer.Typer()
+
+_TRIAL_ROWS = 1024
 
 
 @app.command()
@@ -21,6 +24,7 @@ def init(
     assignments: Assignments = None,
     out: Annotated[Path, Option(metavar="TASK.toml", help="Where to write it.")] = Path("task.toml"),
     force: Annotated[bool, Option("--force", help="Replace the task file if there is one.")] = False,
+    approve: Approve = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a commented task file for a data file, and say what was chosen."""
@@ -47,8 +51,9 @@ def init(
     data, notes = choose_data_settings(source, settings.data)
     settings = settings.model_copy(update={"data": data})
     blueprint = plan_blueprint(settings, source)
-    notes += prepare_model(blueprint, settings.seed, encode(source, blueprint.data_schema)).notes
-    write_atomically(out, task_file(settings, blueprint, notes, out.parent).encode())
+    start = prepare_model(blueprint, settings.seed, encode(source, blueprint.data_schema).spread(_TRIAL_ROWS))
+    notes += start.notes
+    write_atomically(out, task_file(settings, start.learner.blueprint, notes, out.parent).encode())
     if as_json:
         for text in notes:
             note(text)
