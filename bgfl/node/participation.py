@@ -15,7 +15,7 @@ from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
-from bgfl.node.joining import CannotJoinError, check_can_follow, load_rows, make_claim, offered_dataset
+from bgfl.node.joining import CannotJoinError, check_can_follow, claimed_rows, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.mobility import settle
@@ -98,9 +98,10 @@ class Participation:
             raise CannotJoinError("it cannot read the task's specification", error) from None
         check_can_follow(self._site, task, specification)
         check_terms(self._site, task, specification)
-        rows = load_rows(path, specification) if path else self._gather(specification)
+        secret = self._chain.identity.sign("tolerances", self._scope.to_bytes())  # never sent
+        rows = load_rows(path, specification, secret) if path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
-            check_budget(self._site, task, self._scope, specification, len(rows))
+            check_budget(self._site, task, self._scope, specification, claimed_rows(rows))
             try:
                 self._chain.join(task.number, self._parts.claim(make_claim(self._site, self._chain, rows)))
             except RevertError as error:
@@ -137,7 +138,7 @@ class Participation:
         trainer = parts.trainer(session, rows) if isinstance(rows, Rows) else CrewTrainer(session, rows)
         if specification.settings.privacy.guarantee:
             ledger = ledger_of(self._site, task.label.dataset)
-            trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, len(rows))
+            trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, claimed_rows(rows))
         roles = {
             "member": parts.member(session, trainer, link_to, self._folder).serve,
             "leader": leader.serve,

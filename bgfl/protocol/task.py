@@ -68,7 +68,7 @@ class Specification(Record):
 
     @property
     def blueprint(self) -> Blueprint:
-        return Blueprint(data_schema=self.data_schema, model=self.settings.model, training=self.settings.training)
+        return Blueprint.of(self.settings, self.data_schema)
 
     @property
     def code_bytes(self) -> bytes | None:

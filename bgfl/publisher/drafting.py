@@ -9,13 +9,12 @@ from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
 from bgfl.data.sources import Source
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.learning_settings import METRICS
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label
-from bgfl.publisher.initial_model import Start, plan_blueprint, prepare_model
+from bgfl.publisher.initial_model import Start, chosen_metric, plan_blueprint, prepare_model
 from bgfl.split.network import LayerRow
 
 _SIGNIFICANT_DECIMALS = 6
@@ -67,12 +66,12 @@ class Draft:
 def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     """`settings.data` has been through `choose_data_settings`."""
     blueprint = plan_blueprint(settings, validation)
-    schema = blueprint.data_schema
     settings = settings.model_copy(update={"model": blueprint.model, "training": blueprint.training})
-    label = _label(settings, schema)
-    rows = encode(validation, schema)
+    rows = encode(validation, blueprint.data_schema)
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
     start = prepare_model(blueprint, settings.seed, rows)
+    schema = start.learner.blueprint.data_schema
+    label = _label(settings, schema)
     if settings.split != "off":
         LayerRow(start.learner).check(settings.split, settings.split_cuts)
     tensors = start.weights | start.frozen
@@ -87,10 +86,8 @@ def draft_task(settings: TaskSettings, validation: Source) -> Draft:
 
 
 def _label(settings: TaskSettings, schema: Schema) -> Label:
-    metric = settings.metric or schema.default_metric
-    if metric not in METRICS[schema.kind]:
-        raise InputError(f"metric '{metric}' does not suit a {schema.kind}; use {' or '.join(METRICS[schema.kind])}")
-    magnitude = math.floor(math.log10(schema.target_scale)) if metric in ("rmse", "mae") else 0
+    metric = chosen_metric(settings, schema)
+    magnitude = math.floor(math.log10(schema.scale_of(metric)))
     return Label(
         name=settings.name,
         description=settings.description,
