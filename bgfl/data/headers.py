@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import mode
 
 from bgfl.data.cells import name_key
+from bgfl.data.raw import faults_stop
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 
@@ -77,6 +78,11 @@ def find_layout(head: list[Row], place: str, data: DataSettings, known: list[str
     return Layout(header, index + 1, width, positions)
 
 
+def has_header_naming(rows: list[list[str]], known: list[str]) -> bool:
+    index = _header_index(rows, known) if rows else None
+    return index is not None and names_column(rows[index], known)
+
+
 def _header_index(rows: list[list[str]], known: list[str]) -> int | None:
     """The fullest row that names a known column, or else the fullest one above the first row of values."""
     filled = [sum(1 for cell in cells if cell.strip()) for cells in rows]
@@ -92,8 +98,10 @@ def _header_index(rows: list[list[str]], known: list[str]) -> int | None:
 
     wide = [index for index, count in enumerate(filled) if 2 * count > usual]
     first_values = next((index for index in wide if filled[index] >= min(usual, 3) and holds_values(index)), len(rows))
-    naming = [index for index in wide if index <= first_values and names_column(rows[index], known)]
-    candidates = naming or [index for index in wide if index < first_values]
+    above = [index for index in wide if index < first_values]
+    # At a site the names are the publisher's, who could otherwise ask whether they are the first row's values.
+    last = first_values if faults_stop() or not above else above[-1]
+    candidates = [index for index in wide if index <= last and names_column(rows[index], known)] or above
     return max(candidates, key=lambda index: min(filled[index], usual), default=None)
 
 

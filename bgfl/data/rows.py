@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bgfl.protocol.errors import InputError, ProtocolError
+from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.tensors import Array, Tensors
 
 GIVEN, FILES = "given", "files/"
@@ -105,8 +105,7 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        if any(part.given for part in parts):
-            raise InputError("rows that a model file takes in its own form cannot be pooled")
+        """With their x and targets, and not in the form that `load_data` gave."""
         several = None if parts[0].several is None else np.concatenate([part.targets for part in parts])
         return cls(np.concatenate([part.x for part in parts]), np.concatenate([p.y for p in parts]), several=several)
 

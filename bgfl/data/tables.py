@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bgfl.data import arff
-from bgfl.data.headers import HEAD_ROWS, Layout, Row, find_layout, is_blank, is_value, names_column
+from bgfl.data.headers import HEAD_ROWS, Layout, Row, find_layout, has_header_naming, is_blank, is_value
 from bgfl.data.notation import settle_notation
 from bgfl.data.sizes import check_parquet, check_size, check_workbook
 from bgfl.protocol.errors import DataError
@@ -112,8 +112,8 @@ def _sheet_rows(path: Path, known: list[str]) -> tuple[Iterator[Row], str]:
         return enumerate(([_as_typed(cell) for cell in row] for row in sheets[index].iter_rows()), 1)
 
     by_size = sorted(range(len(sheets)), key=lambda index: -sheets[index].height * sheets[index].width)
-    naming = (i for i in sorted(by_size) if any(names_column(cells, known) for _, cells in islice(rows(i), HEAD_ROWS)))
-    chosen = next(naming, by_size[0])
+    heads = ((i, [cells for _, cells in islice(rows(i), HEAD_ROWS) if not is_blank(cells)]) for i in sorted(by_size))
+    chosen = next((index for index, head in heads if has_header_naming(head, known)), by_size[0])
     return rows(chosen), f"{path}, sheet '{sheets[chosen].name}', row"
 
 

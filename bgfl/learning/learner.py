@@ -24,7 +24,7 @@ __all__ = ["Blueprint", "Learner"]
 
 log = logging.getLogger(__name__)
 
-_CHECKED_ROWS = 64
+_CHECKED_ROWS, _USUAL_SHARE = 64, 0.9
 _HIGH_LOSS, _HUGE_OUTPUT, _GROWTH = 3, 1000, 2
 
 
@@ -162,7 +162,8 @@ class Learner:
         """The loss, where about 1 is that of knowing nothing, and the largest output."""
         if self._gives_outputs:
             outputs, losses = self.evaluate(weights, rows)
-            sizes = losses.mean(), np.abs(outputs).max()
+            usual = np.sort(losses)[: math.ceil(_USUAL_SHARE * len(losses))]  # one rare row may outweigh the rest
+            sizes = usual.mean(), np.abs(outputs).max()
         else:
             sizes = self._own_scores(weights, rows)["loss"] / self._schema.scale_of("loss"), 0
         loss, output = np.nan_to_num(sizes, nan=np.inf, posinf=np.inf)

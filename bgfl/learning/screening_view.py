@@ -18,9 +18,12 @@ def outputs_and_losses(loss_of: Callable[[Rows], float], rows: Rows, schema: Sch
     has_classes = rows.y.dtype.kind != "f"
     groups = rows.y if has_classes else np.zeros(len(rows), np.int64)
     present, losses = np.unique(groups), np.full(groups.max() + 1, np.inf)
+    unit = schema.scale_of("loss")
     if schema.own.scores_one_class and len(present) > 1:
-        losses[present] = [loss_of(rows.take(np.flatnonzero(groups == group))) for group in present]
+        losses[present] = [loss_of(rows.take(np.flatnonzero(groups == group))) / unit for group in present]
     else:
-        losses[present] = loss_of(rows)
-    losses = np.where(np.isnan(losses), np.inf, losses / schema.scale_of("loss"))
+        # Such a site cannot be told from a poisoner here, so only a far greater loss may count as ruinous.
+        loss = loss_of(rows) / unit
+        losses[present] = loss**0.5 if loss > 1 else loss
+    losses[np.isnan(losses)] = np.inf
     return np.tile(-losses if has_classes else [0.0], (len(rows), 1)), losses[groups]

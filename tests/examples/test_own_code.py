@@ -32,6 +32,7 @@ def launch(trial, example, data, nodes, changes, **options):
     return trial.launch(nodes, settings.model_dump(exclude_unset=True), data=source, **options)
 
 
+@pytest.mark.long
 def test_a_cnn_trains_by_its_own_loop_on_a_folder_of_images(tmp_path):
     example, out = prepared("images", tmp_path), tmp_path / "out"
     options = ("--data", example / "digits", "--nodes", 2, "--rounds", 3, "--out", out)
@@ -137,5 +138,5 @@ def test_a_node_with_ten_times_the_files_takes_no_more_memory(trial, tmp_path):
 
 
 def peak_mebibytes(node):
-    status = Path(f"/proc/{node.process.pid}/status").read_text()
+    status = Path(f"/proc/{node.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024

@@ -239,6 +239,17 @@ def test_screening_by_the_loss_alone_drops_poison_and_keeps_sites_with_one_class
     assert [ruling.verdict == Verdict.HARMFUL for _, ruling in sorted(found.items())] == [False, False, False, True]
 
 
+def test_a_client_whose_site_has_one_class_is_not_taken_for_a_poisoner(task):
+    code = CLIENT.replace("range(5)", "range(300)")
+    draft, shares, test = task(code, nodes=3, partition="classes:1", parameters__rate=3)
+    learner = draft.start.learner
+    base = learner.train(draft.start.weights, test, 0)
+    updates = {seat: learner.train(base, rows, 0) for seat, rows in enumerate(shares)}
+    assert max(learner.metrics(each, draft.validation)["loss"] for each in updates.values()) > 3 * np.log(3)
+    found = rulings(draft, base, updates | {3: {"0": -10 * base["0"]}})
+    assert [ruling.verdict == Verdict.HARMFUL for _, ruling in sorted(found.items())] == [False, False, False, True]
+
+
 def test_weights_that_make_a_client_raise_are_ruled_out(task, caplog):
     draft, shares, _ = task(CLIENT)
     base, honest = draft.start.weights, draft.start.learner.train(draft.start.weights, shares[0], 0)

@@ -65,6 +65,13 @@ def test_a_site_whose_column_does_not_fit_declines_and_says_which(site, change, 
         site(patients().assign(**change), target="ward")
 
 
+def test_a_task_cannot_guess_at_the_first_row_by_naming_its_values_as_columns(table, prepare, tmp_path):
+    (tmp_path / "site.csv").write_text("name,illness,age\nAda,gout,50\n" + "Bo,none,41\n" * 30)
+    schema = prepare(table("Ada,gout\nBo,none\nCy,some\n", "guess.csv", target="gout"), target="gout")[0].data_schema
+    with pytest.raises(UnfitError, match="no column 'Ada'"):
+        read_site_rows(tmp_path / "site.csv", schema, None)
+
+
 def test_the_share_at_which_a_site_declines_is_its_secret(site):
     frame = patients()
     frame.loc[:149, "heat"] -= 273.15
