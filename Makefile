@@ -30,7 +30,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(CONTRACTS) check
 	$(CONTRACTS) test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -m long
