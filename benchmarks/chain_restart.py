@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bgfl.chain.client import Admission, Chain, GroupPlan, Pick
+from bgfl.chain.client import Admission, Chain, GroupPlan, Offer, Pick
 from bgfl.chain.deploy import deploy
 from bgfl.chain.state import Ballot, Model, Outcome, Requirements, Role, Rules, Vote
 from bgfl.keys.identity import Identity
@@ -29,17 +29,19 @@ def start_task(publisher: Chain) -> list[Chain]:
     """The nodes of task 1, in the order of their seats."""
     nodes = [Chain(publisher.connection, Identity()) for _ in range(GROUPS * SIZE)]
     identities = [each.identity for each in [publisher, *nodes]]
-    publisher.admit(
-        [Admission(each.address, Role.NODE | Role.PUBLISHER, each.encryption_key, "") for each in identities]
-    )
+    publisher.admit([Admission.of(each, Role.NODE | Role.PUBLISHER, "") for each in identities])
     label = Label(name="history", description="", dataset="", metric="accuracy", decimals=6)
     rules = Rules(10**6, 0, 0, 3600, 3600, 2**54, "verdicts")
-    publisher.publish(any_model().cid, any_model().cid, any_model(), label, Requirements(0, 1, 0, 1, 3600), rules)
+    publisher.publish(
+        Offer(any_model().cid, any_model().cid, any_model(), 0, (), label), Requirements(0, 1, 0, 1, 3600), rules
+    )
     for node in nodes:
         node.announce("reachable")
         node.join(1, Claim(100, 1, 1, 0, 0))
-    picks = [Pick(node.identity.address, 500_000, b"") for node in nodes]
-    publisher.form_groups(1, 100, [GroupPlan(0, 0, picks[at : at + SIZE]) for at in range(0, len(picks), SIZE)], True)
+    picks = [Pick(node.identity.address, b"") for node in nodes]
+    publisher.form_groups(
+        1, 100, [GroupPlan(0, 0, 0, picks[at : at + SIZE]) for at in range(0, len(picks), SIZE)], True
+    )
     return nodes
 
 
@@ -51,8 +53,9 @@ def make_history(publisher: Chain, transactions: int) -> None:
         judgements = [Judgement(seat, Verdict.HELPFUL, 0, 0) for seat in turn.members]
         nodes[turn.leader - 1].submit(task, turn, any_model().cid, any_model().cid, 10**8, judgements)
         vote = Vote(Ballot(Outcome.ACCEPTED, any_model()), number)
-        for group in list(task.groups.values())[:3]:
-            nodes[group.turn.leader - 1].vote(task, number, group.turn.leader, vote)
+        publisher.reader.refresh()
+        for seat in task.poll.order[: task.poll.needed]:
+            nodes[seat - 1].vote(task, task.poll, seat, vote)
         publisher.reader.refresh()
 
 

@@ -18,7 +18,7 @@ from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement, LedgerRecord
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.verdicts import Verdict
-from bgfl.publisher.drafting import draft_task
+from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.services.network import LocalNetwork
 from bgfl.testbed.layout import lay_out
 
@@ -36,15 +36,19 @@ class Puppets:
         self._random = random.Random(0)
         members = [(self.publisher, Role.PUBLISHER, "publisher")]
         members += [(chain.identity, Role.NODE, name) for chain, name in zip(self._nodes.values(), names, strict=True)]
-        Chain(self.connection, admin).admit([Admission(k.address, role, k.encryption_key, n) for k, role, n in members])
+        self.admin = Chain(self.connection, admin)
+        self.admin.admit([Admission.of(k, role, n) for k, role, n in members])
         for chain in self._nodes.values():
             chain.announce("http://127.0.0.1:0")
 
-    def open_task(self, groups: int, **changes: object) -> int:
+    def draft(self, groups: int = 1, **changes: object) -> Draft:
         rows = source_from_arrays(np.arange(80.0).reshape(40, 2), np.arange(40) % 2)
         settings = TaskSettings().changed({"groups.count": groups, "stop.rounds": 100_000, **changes})
         settings = settings.model_copy(update={"data": choose_data_settings(rows, settings.data)[0]})
-        return self.client.open(draft_task(settings, rows))
+        return draft_task(settings, rows)
+
+    def open_task(self, groups: int, **changes: object) -> int:
+        return self.client.open(self.draft(groups, **changes))
 
     def decline(self, number: int, reason: str) -> None:
         """Every node does, and so the task fails."""
@@ -79,9 +83,17 @@ class Puppets:
         ballot = Ballot(choice, Model(cid_from_hash(digest.digest()), digest.hexdigest()))
         rising = 0.95 - 0.8 / submission.number**0.5 + 0.01 * draw()
         vote = Vote(ballot, task.label.to_chain(rising if score is None else score), reason)
-        for seat in submission.committee[: len(submission.committee) // 2 + 1]:
-            self._at(seat).vote(task, submission.number, seat, vote)
-        self.client.reader.refresh()
+        self.decide(vote)
+
+    def decide(self, vote: Vote) -> None:
+        """Organisations cast it, the committee first, until the open poll is decided; and then confirm any end."""
+        task = self.task
+        while poll := task.poll:
+            seats = [*poll.order, *(seats[0].number for seats in task.organisations.values())]
+            waiting = [seat for seat in dict.fromkeys(seats) if not task.has_voted(poll, task.seats[seat])]
+            for seat in waiting[: max(1, poll.needed - len(poll.votes))]:
+                self._at(seat).vote(task, poll, seat, vote)
+            self.client.reader.refresh()
 
     def unseat_leader(self, group: int) -> None:
         """Its members complain until the contract replaces it."""

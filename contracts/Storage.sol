@@ -1,147 +1,169 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.30;
 
-// What `GlobalAggregation` stores for a task. Most of a transaction's gas is the number of slots that it touches, so
-// fields that change together share a slot. contracts/test/Gas.t.sol fails if a change spills into another.
+// What `GlobalAggregation` stores for a task. Seats, groups and organisations count from 1, and 0 stands for none.
 
-import {Standing} from "./Standing.sol";
-import {CreditRule, Model, Rules} from "./Types.sol";
-import {Votes} from "./Votes.sol";
+import {Model, Outcome, Rules} from "./Types.sol";
 
-uint256 constant MAX_COMMITTEE = 7;
-uint256 constant NUMBERS = 2 ** 16; // of seats, and of groups
-uint256 constant FIRST_GRADES = 5;
+uint256 constant COMMITTEE = 7;
 
-/// An account's role, which `Consortium` keeps in step, and the last seat that it took. One slot thus says both that a
-/// caller is a node and, unless it has since joined another task, that the seat is its own.
-struct Pass {
-    bool isNode;
-    uint32 task;
-    uint16 seat;
+enum Phase {
+    Forming,
+    Running,
+    Closing, // the stop rule is met, and only a dispute can still change the result
+    Over
 }
 
-struct StoredSeat {
+enum Subject {
+    None,
+    Submission,
+    Dispute,
+    Closing
+}
+
+/// A node's place in one task.
+struct Seat {
     address account;
-    uint16 group;
+    uint24 credit;
+    uint16 group; // 0 once it has left
+    uint16 organisation;
+    uint8 lapses;
+    bool away;
+    bool mayLead;
+    bool penalised;
+    uint32 rows;
     uint32 arrivedIn; // the group's turn when the seat entered it
+    uint16 colleague; // the seat that its organisation took before this one
+}
+
+/// One vote, however many seats it holds.
+struct Organisation {
+    uint16 present; // its seats that have not left
+    uint24 heardIn; // the last term in which one of them took part
+    uint8 failedDisputes;
+    bool doubted; // it was penalised, or signed what was undone, and is drawn no more
+    uint16 lastSeat;
+}
+
+/// An organisation's latest vote.
+struct Cast {
+    uint32 poll;
+    Outcome choice;
+    int56 score;
+    bytes20 model; // a hash of the CID and the digest
 }
 
 /// A turn lasts from a leader's election to the outcome of its submission, or to its lapse.
-struct StoredGroup {
-    // Written when a turn ends.
+struct Group {
     uint16 leader;
     uint32 turn;
     uint32 base;
     uint40 deadline;
     uint32 versions; // its accepted submissions that counted toward a round
-    uint72 weight;
-    uint16 size;
+    uint24 heardIn;
     bool live;
     bool merged;
-    // Written when it submits. The submission is pending until `Queue.decided` reaches it.
-    uint32 submission;
-    uint16 nextInQueue;
-    uint72 offeredWeight;
-    uint16 judged;
-    uint120 firstGrades; // 24 bits a judged member, the first lowest: seat << 8 | grade
-    uint24[NUMBERS] laterGrades; // those that `firstGrades` has no room for
-    // Written when it is formed, and when nodes move.
-    uint16[NUMBERS] members;
     int32 x;
     int32 y;
+    uint96 weight;
+    uint96 offeredWeight;
+    uint32 submission; // 0 unless one is pending
+    uint16 nextInQueue;
+    bytes judgements;
+    uint16[] members;
 }
 
-struct Counters {
-    bool running;
-    CreditRule creditRule; // a copy, which spares a submission the rules' slot
+struct Progress {
+    Phase phase;
     uint32 head;
-    uint32 counted; // accepted and refused submissions
-    uint16 groups;
-    uint16 seats;
-    uint16 present;
-    uint16 liveGroups;
-    uint32 liveVersions;
-    uint80 liveWeight;
-}
-
-/// What the stop rule looks back on.
-struct Marks {
     uint32 best;
     int56 bestScore;
-    uint32 improvedAt;
-    uint40 endsAt;
+    uint24 rounds; // that are complete
+    uint24 improvedIn; // the round of the last gain
+    uint32 accepted; // submissions, less those that were undone
     uint8 discards;
-    uint16 lastDiscarded; // the group behind the latest discard
+    uint40 endsAt;
 }
 
-/// The groups with a pending submission, and the vote on the one at the front. With `front` zero no vote is open.
+/// The round under way. Its term never repeats, even where rounds are undone, and has one committee.
+struct Round {
+    uint24 term;
+    uint40 began;
+    uint32 submissions;
+    uint16 groupsHeard;
+    uint16 organisationsHeard;
+    uint16 voters; // the size of the electorate
+}
+
+struct Totals {
+    uint96 liveWeight;
+    uint32 liveVersions;
+    uint16 liveGroups;
+    uint16 groups;
+    uint16 mergedGroups;
+    uint16 seats;
+    uint16 organisations;
+}
+
+/// The groups with a pending submission, in the order in which they are voted on.
 struct Queue {
+    uint32 submissions;
     uint16 front;
     uint16 back;
-    uint32 decided; // the open vote is on the next submission
+}
+
+struct Poll {
+    uint32 number;
+    Subject subject;
+    bool widened; // only a majority of all organisations can now decide
     uint40 deadline;
-    uint24 alpha;
-    bool plenary;
-    uint8 size;
-    uint112 committee; // 16 bits a seat, the first lowest
+    uint16 cast;
+    uint16 objections; // votes that did not accept
+    uint16 first; // the organisation that voted first
+    uint8 signers; // a bit for each place on the committee that has voted
+    uint8 signerCount;
+    uint32 disputed; // the place of a checkpoint
+    uint16 disputer; // 0 if the dispute is free
+}
+
+/// Where the task stood just before it accepted a submission, and who of the committee accepted it.
+struct Checkpoint {
+    uint32 submission;
+    uint32 head;
+    uint32 best;
+    int56 bestScore;
+    uint24 rounds;
+    uint24 improvedIn;
+    uint24 term;
+    uint8 signers;
+    bool committeeOnly; // no majority accepted it, and nobody has disputed it
+    bool upheld;
+}
+
+/// The most credit that a seat had before a verdict of one term took some. It comes back if the verdict is undone.
+struct Fall {
+    uint24 term;
+    uint32 submission; // the term's latest that took credit
+    uint24 before;
 }
 
 struct Run {
     Rules rules;
-    Counters counters;
-    Marks marks;
-    Model best; // every other version is in the events alone
+    Progress progress;
+    Round round;
+    Totals totals;
     Queue queue;
-    Votes votes;
-    uint256 bench; // the groups whose leaders sit on the next committee, 32 bits each: group << 16 | leader
-    mapping(bytes32 act => bool) done;
-    StoredSeat[NUMBERS] seats;
-    StoredGroup[NUMBERS] groups;
-    uint32[NUMBERS] rows; // this and the next start with seat 1, which keeps a group within fewer slots
-    Standing[NUMBERS] standings;
-}
-
-using Stored for Run global;
-
-library Stored {
-    function standing(Run storage run, uint16 seat) internal view returns (Standing) {
-        return run.standings[place(seat)];
-    }
-
-    function setStanding(Run storage run, uint16 seat, Standing value) internal {
-        run.standings[place(seat)] = value;
-    }
-
-    function rowsOf(Run storage run, uint16 seat) internal view returns (uint32) {
-        return run.rows[place(seat)];
-    }
-
-    function submissions(Run storage run) internal view returns (uint32) {
-        uint16 back = run.queue.back;
-        return back == 0 ? run.queue.decided : run.groups[back].submission;
-    }
-
-    function committee(Run storage run) internal view returns (uint16[MAX_COMMITTEE] memory) {
-        uint256 seats = run.queue.committee;
-        return [
-            uint16(seats),
-            uint16(seats >> 16),
-            uint16(seats >> 32),
-            uint16(seats >> 48),
-            uint16(seats >> 64),
-            uint16(seats >> 80),
-            uint16(seats >> 96)
-        ];
-    }
-
-    function isPending(Run storage run, StoredGroup storage group) internal view returns (bool) {
-        return group.submission > run.queue.decided;
-    }
-
-    /// Seat 0, which stands for nobody, wraps round to the one place that no seat has.
-    function place(uint16 seat) private pure returns (uint16) {
-        unchecked {
-            return seat - 1;
-        }
-    }
+    Poll poll;
+    bytes32 seed;
+    uint16[] electorate; // the organisations that have a seat present
+    mapping(uint16 seat => Seat) seats;
+    mapping(uint16 seat => Fall[]) falls;
+    mapping(uint16 group => Group) groups;
+    mapping(uint16 organisation => Organisation) organisations;
+    mapping(bytes32 id => uint16 organisation) organisationNumbers;
+    mapping(uint16 organisation => Cast) casts;
+    mapping(uint24 term => uint16[COMMITTEE]) committees; // empty where all organisations vote
+    mapping(uint32 version => Model) versions;
+    mapping(uint32 place => Checkpoint) checkpoints; // from 1 to `progress.accepted`
+    mapping(uint16 seat => mapping(uint16 group => uint32 turn)) complaints;
 }

@@ -3,17 +3,18 @@ pragma solidity ^0.8.30;
 
 import {Formulas} from "./Formulas.sol";
 import {IConsortium, IGlobalAggregation, ITaskRelease} from "./Interfaces.sol";
-import {CreditRule, Ending, Model, Rules, Seat, State} from "./Types.sol";
-import {FORMAT_VERSION, MAX_TEXT, ONE} from "./Types.sol";
+import {CreditRule, Ending, Model, Rules, State} from "./Types.sol";
+import {FORMAT_VERSION, MAX_KEYS, MAX_TEXT, NO_TARGET, ONE} from "./Types.sol";
 import {NotContract, NotNode, NotPublisher, NotRunning, NotYetDue, TextTooLong} from "./Types.sol";
 
 /// A task from its publication to its groups, and its state. The publisher proposes who takes part; this contract
-/// holds the proposal to the task's requirements. Once the task runs, the publisher can only cancel it.
+/// holds the proposal to the task's requirements. Once the task runs, the publisher can only enrol or cancel.
 contract TaskRelease is ITaskRelease {
     uint16 public constant FORMAT = FORMAT_VERSION;
     uint256 public constant ROWS_CAP = 3;
     uint256 public constant GROUPING_SECONDS = 300;
     uint256 public constant MAX_LABEL = 4096;
+    uint256 public constant MAX_READERS = 256;
 
     /// F, C and R of the paper's Eq. 3 to 5, in MFLOPS, milliseconds and millionths.
     struct Requirements {
@@ -24,11 +25,14 @@ contract TaskRelease is ITaskRelease {
         uint32 joinSeconds;
     }
 
-    /// `label` is public JSON that names the task and its metric; the rest are CIDs.
+    /// `specification` and `validation` are CIDs, and `label` is public JSON that names the task and its metric.
+    /// `readers` hold the task's key without a seat.
     struct Offer {
         bytes32 specification;
         bytes32 validation;
         Model initial;
+        int56 initialScore;
+        address[] readers;
         string label;
     }
 
@@ -42,11 +46,12 @@ contract TaskRelease is ITaskRelease {
 
     struct Pick {
         address account;
-        uint24 credit;
         bytes sealedKey;
     }
 
+    /// `leader` is a place in `members`, from 0.
     struct GroupPlan {
+        uint16 leader;
         int32 x;
         int32 y;
         Pick[] members;
@@ -98,14 +103,14 @@ contract TaskRelease is ITaskRelease {
     error ReputationTooLow();
     error NotJoined();
     error AlreadySeated();
-    error EmptyGroup();
-    error BadCredit();
+    error BadGroup();
     error WrongMedian();
     error TooFewNodes();
     error TooLittleCompute();
-    error NotKeyHolder();
 
-    constructor(IConsortium consortium_, IGlobalAggregation aggregation_) {
+    /// Numbers go on from `earlierTasks`, those that the contracts of an earlier format hold.
+    constructor(IConsortium consortium_, IGlobalAggregation aggregation_, uint32 earlierTasks) {
+        taskCount = earlierTasks;
         consortium = consortium_;
         aggregation = aggregation_;
     }
@@ -117,6 +122,8 @@ contract TaskRelease is ITaskRelease {
         require(consortium.isPublisher(msg.sender), NotPublisher());
         require(bytes(offer.label).length <= MAX_LABEL, TextTooLong());
         require(rules.rounds > 0 && rules.turnSeconds > 0 && rules.voteSeconds > 0, BadRules());
+        require(rules.rounds < type(uint24).max && rules.patience < type(uint24).max, BadRules());
+        require(offer.initialScore != NO_TARGET && offer.readers.length <= MAX_READERS, BadRules());
         require(needs.nodes > 0 && needs.joinSeconds > 0 && needs.reputation <= ONE, BadRules());
         task = ++taskCount;
         Task storage entry = tasks[task];
@@ -128,17 +135,19 @@ contract TaskRelease is ITaskRelease {
         entry.specification = offer.specification;
         entry.validation = offer.validation;
         emit Published(task, msg.sender, offer, needs, rules, uint40(block.timestamp));
-        aggregation.prepare(task, rules, offer.initial);
+        aggregation.prepare(task, rules, offer.initial, offer.initialScore, offer.specification);
     }
 
-    /// Offers to take part: within the join window, or later as a newcomer whom a key holder may enrol.
+    /// Offers to take part: within the join window, or later as a newcomer whom the publisher may enrol.
     function join(uint32 task, Claim calldata claim) external {
         Task storage entry = liveTaskForNode(task);
         require(entry.state == State.Running || block.timestamp <= entry.joinBy, JoinWindowClosed());
         require(candidates[task][msg.sender].rows == 0, AlreadyJoined());
         require(claim.rows > 0, NoRows());
         require(claim.latency <= entry.requirements.latency, LatencyTooHigh());
-        require(consortium.reputationOf(msg.sender) >= entry.requirements.reputation, ReputationTooLow());
+        require(
+            consortium.reputationOf(msg.sender, entry.publisher) >= entry.requirements.reputation, ReputationTooLow()
+        );
         candidates[task][msg.sender] = Candidate({rows: claim.rows, compute: claim.compute, seat: 0});
         entry.joined += 1;
         entry.joinedCompute += claim.compute;
@@ -162,13 +171,7 @@ contract TaskRelease is ITaskRelease {
         require(medianRows > 0 && (entry.seated == 0 || medianRows == entry.medianRows), WrongMedian());
         entry.medianRows = medianRows;
         for (uint256 i; i < plans.length; ++i) {
-            require(plans[i].members.length > 0, EmptyGroup());
-            uint16 group = aggregation.addGroup(task, plans[i].x, plans[i].y);
-            for (uint256 j; j < plans[i].members.length; ++j) {
-                Pick calldata pick = plans[i].members[j];
-                require(pick.credit >= Formulas.MIN_CREDIT && pick.credit < ONE, BadCredit());
-                seatNode(task, pick.account, group, pick.credit, pick.sealedKey);
-            }
+            seatGroup(task, plans[i]);
         }
         if (!last) return;
         require(entry.seated >= entry.requirements.nodes, TooFewNodes());
@@ -180,13 +183,15 @@ contract TaskRelease is ITaskRelease {
 
     // slither-disable-end reentrancy-no-eth,reentrancy-events
 
-    /// A holder of the task's key seats a node that has joined, and passes the key on.
-    function enrol(uint32 task, address account, uint16 group, bytes calldata sealedKey) external {
+    /// Seats a newcomer that has joined, or brings back a node that left, and hands it the task's keys.
+    function enrol(uint32 task, address account, uint16 group, bytes calldata sealedKeys) external {
         Task storage entry = tasks[task];
+        require(isOwner(entry), NotPublisher());
         require(entry.state == State.Running, NotRunning());
-        bool isSeated = candidates[task][msg.sender].seat != 0 && consortium.isNode(msg.sender);
-        require(isSeated || isOwner(entry), NotKeyHolder());
-        seatNode(task, account, group, uint24(ONE / 2), sealedKey);
+        uint16 seat = candidates[task][account].seat;
+        if (seat == 0) return seatNode(task, account, group, sealedKeys);
+        shareKey(task, account, sealedKeys);
+        aggregation.reseat(task, seat, group);
     }
 
     /// Fails a task that was not grouped. Its publisher may at any time; any node may once grouping is overdue.
@@ -224,32 +229,36 @@ contract TaskRelease is ITaskRelease {
         return candidates[task][account].seat;
     }
 
-    function seatNode(uint32 task, address account, uint16 group, uint24 credit, bytes calldata sealedKey) private {
+    // slither-disable-start reentrancy-no-eth,reentrancy-events
+    function seatGroup(uint32 task, GroupPlan calldata plan) private {
+        require(plan.leader < plan.members.length, BadGroup());
+        uint16 group = aggregation.addGroup(task, plan.x, plan.y, tasks[task].seated + plan.leader + 1);
+        for (uint256 i; i < plan.members.length; ++i) {
+            seatNode(task, plan.members[i].account, group, plan.members[i].sealedKey);
+        }
+    }
+
+    // slither-disable-end reentrancy-no-eth,reentrancy-events
+
+    function seatNode(uint32 task, address account, uint16 group, bytes calldata sealedKey) private {
         Task storage entry = tasks[task];
         Candidate storage candidate = candidates[task][account];
-        require(candidate.rows > 0 && consortium.isNode(account), NotJoined());
         require(candidate.seat == 0, AlreadySeated());
-        require(sealedKey.length <= MAX_TEXT, TextTooLong());
+        shareKey(task, account, sealedKey);
         uint32 rows = candidate.rows;
         if (rows < entry.medianRows) entry.belowMedian += 1;
         if (rows > entry.medianRows) entry.aboveMedian += 1;
         if (entry.capsRows) rows = uint32(Formulas.min(rows, ROWS_CAP * entry.medianRows));
         entry.seatedCompute += candidate.compute;
         candidate.seat = ++entry.seated;
+        consortium.noteSeat(account, entry.publisher, task, candidate.seat);
+        aggregation.addSeat(task, account, rows, group);
+    }
+
+    function shareKey(uint32 task, address account, bytes calldata sealedKey) private {
+        require(candidates[task][account].rows > 0 && consortium.isNode(account), NotJoined());
+        require(sealedKey.length <= MAX_KEYS, TextTooLong());
         emit KeyShared(task, account, sealedKey);
-        consortium.noteSeat(account, task, candidate.seat);
-        aggregation.addSeat(
-            task,
-            Seat({
-                account: account,
-                rows: rows,
-                credit: credit,
-                group: group,
-                lapses: 0,
-                away: false,
-                mayLead: consortium.isReachable(account)
-            })
-        );
     }
 
     function end(uint32 task, State state, Ending ending) private {

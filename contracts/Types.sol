@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.30;
 
-uint16 constant FORMAT_VERSION = 1;
+uint16 constant FORMAT_VERSION = 2;
 
 // The fixed-point unit of credit, reputation and α.
 uint256 constant ONE = 1e6;
 
-// The longest name, endpoint, reason or sealed key, in bytes.
+// The longest name, endpoint or reason, in bytes.
 uint256 constant MAX_TEXT = 256;
+
+// The most bytes of keys that one call hands out.
+uint256 constant MAX_KEYS = 65_536;
+
+// The target of a task that has none. No vote can name it.
+int56 constant NO_TARGET = type(int56).max;
 
 enum State {
     None,
@@ -64,6 +70,7 @@ struct Rules {
     uint32 voteSeconds;
     int56 target;
     CreditRule creditRule;
+    bool roundsNeedMajority; // off only where the publisher lets a step close at its first update
 }
 
 /// `cid` is the SHA-256 inside a CIDv1 dag-pb; `digest` is the SHA-256 of the unsealed weights.
@@ -72,15 +79,11 @@ struct Model {
     bytes32 digest;
 }
 
-/// A node's place in one task. Seats and groups count from 1; group 0 means that it has left.
-struct Seat {
-    address account;
-    uint32 rows;
-    uint24 credit;
-    uint16 group;
-    uint8 lapses;
-    bool away;
-    bool mayLead;
+/// `model` and `score` count only when the choice is to accept a submission.
+struct Ballot {
+    Outcome choice;
+    Model model;
+    int56 score;
 }
 
 error NotAdmin();

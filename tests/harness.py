@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bgfl import Client
 from bgfl.audit.auditing import audit
 from bgfl.data.sources import source_from_arrays
-from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.ipfs.store import TaskStore
 from bgfl.keys.identity import Identity
 from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
@@ -110,7 +111,7 @@ class Trial:
         number = client.open(self.draft)
         client.group(number)
         self.task = client.reader.state.task(number)
-        self.key = client.store(self.task).key
+        self.key = client.store(self.task).keys.current
         return self.task
 
     def wait(self, is_met):
@@ -122,8 +123,16 @@ class Trial:
         return self.task
 
     def store(self, task=None):
-        kubo = self.members.kubo
-        return TaskStore(kubo, self.key, fetch_specification(kubo, (task or self.task).specification))
+        """A new one each time, so that nothing is served from memory."""
+        known = self.members.client.store(self.chain.reader.refresh().task((task or self.task).number))
+        return TaskStore(self.members.kubo, known.keys, known.specification)
+
+    def client_of(self, identity):
+        return Client(self.network.connection, key=identity, ipfs=self.members.kubo.url)
+
+    def seats_on_chain(self, task):
+        seats = self.chain.reader.refresh().task(task).seats
+        return [self.chain.view("GlobalAggregation", "seatAt", task, seat) for seat in seats]
 
     def model(self, version):
         return self.store().model(*self.task.versions[version].model)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bgfl.chain.events import Event
+from bgfl.chain.fold.event import Event
 from bgfl.chain.reader import Reader
 from bgfl.chain.state import Submission, Task
 from bgfl.protocol.ledger import ABSENT

@@ -23,7 +23,7 @@ def zipped_model(client: Client, task: int, version: int, name: str) -> BinaryIO
 
 
 def _add_onnx(folder: Path) -> None:
-    """Converting runs the model, and a server never runs code that came with a task."""
+    """Converting runs the folder's code, which is for whoever downloads it to approve."""
     from bgfl.learning.export import load_export
     from bgfl.learning.onnx_export import export_onnx
 

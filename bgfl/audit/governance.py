@@ -1,19 +1,17 @@
 """What the chain alone shows: each mixing weight, vote, credit and election, worked out again from earlier events."""
 
-import statistics
 from collections import Counter
 
 from bgfl.audit.report import Finding
-from bgfl.chain.events import Event
+from bgfl.chain.fold.event import Event, model_of
+from bgfl.chain.format1 import votes as format1_votes
 from bgfl.chain.state import Consortium, Outcome, Submission, Task
-from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.formulas import mixing_weight, next_credit, penalised
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.verdicts import Verdict
 
 _UNRELIABLE_LAPSES = 2
-_SCORES_COUNTED = 4
 
 
 class GovernanceCheck:
@@ -25,7 +23,8 @@ class GovernanceCheck:
         self._consortium, self._number = consortium, task
         self._checks = {
             "TurnOpened": self._election,
-            "VoteOpened": self._mixing_weight,
+            "Proposed": self._mixing_weight,
+            "VoteOpened": self._mixing_weight,  # its name in format 1
             "Accepted": self._acceptance,
             "Penalised": self._penalty,
         }
@@ -40,7 +39,8 @@ class GovernanceCheck:
             for seat in (task.seats[number] for number in sorted(task.groups[event["group"]].members))
             if seat.may_lead and not seat.away
         }
-        elected = max(standings, key=standings.__getitem__, default=0)
+        in_office = task.groups[event["group"]].leader if task.format > 1 else 0
+        elected = max(standings, key=lambda seat: (standings[seat], seat == in_office), default=0)
         self._expect("elections", event, f"the leader of group {event['group']}", event["leader"], elected)
 
     def _mixing_weight(self, task: Task, event: Event) -> None:
@@ -67,12 +67,16 @@ class GovernanceCheck:
             self._expect("credits", event, f"the credit of seat {judgement.seat}", credit, due)
 
     def _majority(self, submission: Submission, event: Event) -> None:
-        model = cid_from_hash(event["model"]["cid"]), event["model"]["digest"].hex()
-        scores = [vote.score for vote in submission.votes.values() if vote.ballot == (Outcome.ACCEPTED, model)]
-        electorate = len(submission.votes if submission.plenary else submission.committee)
-        self._expect("majorities", event, "whether a majority voted for it", True, len(scores) > electorate // 2)
-        if scores:
-            self._expect("scores", event, "the score", event["score"], statistics.median_low(scores[:_SCORES_COUNTED]))
+        poll, ballot = submission.poll, (Outcome.ACCEPTED, model_of(event["model"]))
+        assert poll is not None
+        scores = [vote.score for vote in poll.votes.values() if vote.ballot == ballot]
+        if event.format == 1:
+            is_carried, score = format1_votes.result(poll, scores)
+        else:
+            score, support = Counter(scores).most_common(1)[0] if scores else (None, 0)
+            is_carried = support >= min(poll.needed, poll.organisations // 2 + 1)
+        self._expect("majorities", event, "whether a majority voted for it", True, is_carried)
+        self._expect("scores", event, "the score", event["score"], score)
 
     def _penalty(self, task: Task, event: Event) -> None:
         due = penalised(task.seats[event["seat"]].credit)

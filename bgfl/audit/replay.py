@@ -3,44 +3,62 @@
 from collections import Counter
 from contextlib import suppress
 
-from bgfl.audit.report import Finding
-from bgfl.chain.state import Outcome, Submission
+from bgfl.audit.report import Finding, Notes
+from bgfl.chain.state import Outcome, Submission, Task, Version
+from bgfl.keys.keyring import MissingKeyError
 from bgfl.protocol import codecs
-from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
+from bgfl.protocol.formulas import are_close
+from bgfl.protocol.tensors import Tensors
+from bgfl.verify.appeals import can_be_judged, fetch_appealed
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
 from bgfl.verify.verification import Verified, merged, verify
 
+MISSING = "a file is missing or damaged"
 _FETCHED_AHEAD = 8
-_SCORE_TOLERANCE = 0.005
-"""Rounding differs between CPUs, and can tip a few rows into another class."""
 
 
 class _VotersError(FaultError):
     """The leader did right, and the majority did not."""
 
 
+def standing(task: Task) -> list[Submission]:
+    """Those that were accepted or refused, and not undone."""
+    return [
+        each for each in task.submissions if each.outcome in (Outcome.ACCEPTED, Outcome.REFUSED) and not each.is_moot
+    ]
+
+
 class Replay:
-    def __init__(self, context: TaskContext, *, updates: bool) -> None:
+    def __init__(self, context: TaskContext, note: Notes, *, updates: bool) -> None:
         self.checked: Counter[str] = Counter()
         self.doubts: list[str] = []
-        self._context, self._task, self._updates = context, context.task, updates
+        self.first_sealed: Submission | None = None
+        """Where it had to stop, for a member that left and got no later key."""
+        self._context, self._task, self._note, self._updates = context, context.task, note, updates
 
-    def first_fault(self) -> Finding | None:
+    def first_fault(self, submissions: list[Submission] | None = None) -> Finding | None:
+        """Among the given submissions, by default all that stand."""
         try:
             self._check_start()
         except (ProtocolError, UnavailableError) as error:
             signers = {self._task.publisher: "publisher"}
             return Finding(submission=0, where="the task as published", fault=str(error), signers=signers)
-        for at, submission in enumerate(submissions := self._task.submissions):
+        submissions = standing(self._task) if submissions is None else submissions
+        for at, submission in enumerate(submissions):
+            self._note(f"Checking submission {submission.number:,} of {submissions[-1].number:,}.")
             if at % _FETCHED_AHEAD == 0:
                 self._fetch_ahead(submissions[at : at + _FETCHED_AHEAD])
             try:
                 if submission.outcome == Outcome.ACCEPTED:
                     self._check_accepted(submission)
-                elif submission.outcome == Outcome.REFUSED:
+                else:
                     self._check_refused(submission)
             except (FaultError, ProtocolError, UnavailableError) as error:
+                if isinstance(error, MissingKeyError) and not self._context.store.keys.is_current:
+                    self.first_sealed = submission
+                    return None
                 return self._finding(submission, error)
         return None
 
@@ -58,12 +76,20 @@ class Replay:
             raise ProtocolError("the specification and the chain name different credit rules")
         if self._context.settings.privacy.guarantee != self._task.label.privacy:
             raise ProtocolError("the specification and the chain promise different privacy")
-        self._context.evaluator.score(self._context.model(0))
+        self._check_score(self._task.versions[0], self._context.model(0), ProtocolError)
+
+    def _check_score(self, version: Version, weights: Tensors, kind: type[BgflError]) -> None:
+        score, label = self._context.evaluator.score(weights), self._task.label
+        if version.score is not None and not are_close(version.score, score):
+            recorded, measured = label.from_chain(version.score), label.from_chain(score)
+            raise kind(f"its {label.metric} is recorded as {recorded:.6g}, but is {measured:.6g}")
 
     def _check_accepted(self, submission: Submission) -> None:
         verified = verify(self._context, submission, full=self._updates)
         self._count(verified)
         self.doubts += [f"submission {submission.number}: {doubt}" for doubt in verified.doubts]
+        if self._task.format == 1:
+            self._look_for_void_appeals(submission, verified)
         if verified.change is None or submission.version is None:
             return
         version, weights = self._task.versions[submission.version], merged(self._context, submission, verified.change)
@@ -73,12 +99,17 @@ class Replay:
             self._context.model(version.number)
         except ProtocolError as error:
             raise _VotersError(str(error)) from None
-        score, label = self._context.evaluator.score(weights), self._task.label
-        assert version.score is not None
-        if abs(score - version.score) > _SCORE_TOLERANCE * max(abs(score), 10**6):
-            recorded, measured = label.from_chain(version.score), label.from_chain(score)
-            raise _VotersError(f"its {label.metric} is recorded as {recorded:.6g}, but is {measured:.6g}")
+        self._check_score(version, weights, _VotersError)
         self.checked["versions"] += 1
+
+    def _look_for_void_appeals(self, submission: Submission, verified: Verified) -> None:
+        """Format 1's leaders had to fetch them. Whether they could have cannot be proved afterwards."""
+        turn = submission.turn
+        for seat in turn.members.keys() & verified.record.void_appeals:
+            with suppress(ProtocolError, UnavailableError):
+                update = fetch_appealed(self._context, turn.members[seat].appeal or "")
+                if can_be_judged(self._context, turn, seat, update):
+                    self.doubts.append(f"submission {submission.number}: it leaves out the appeal of seat {seat}")
 
     def _check_refused(self, submission: Submission) -> None:
         """Nobody had to keep a refused submission's files, so their absence proves nothing."""
@@ -113,6 +144,6 @@ class Replay:
         return Finding(
             submission=submission.number,
             where=f"{made}submission {submission.number} (group {turn.group}, turn {turn.number})",
-            fault=f"a file is missing or damaged: {error}" if is_missing else str(error),
+            fault=f"{MISSING}: {error}" if is_missing else str(error),
             signers=signers,
         )

@@ -1,6 +1,15 @@
 """What an audit found."""
 
+from collections.abc import Callable
+
 from bgfl.protocol.base import Record
+
+type Notes = Callable[[str], None]
+"""Hears how far a long check has got, many times a second."""
+
+
+def unsaid(text: str) -> None:
+    pass
 
 
 class Finding(Record):

@@ -1,7 +1,9 @@
 """The folder that a run leaves: its model, chain and IPFS store, and the task's key."""
 
 import itertools
+import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -9,22 +11,24 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from bgfl.audit.auditing import audit
-from bgfl.audit.report import AuditReport
+from bgfl.audit.auditing import Audit
+from bgfl.audit.report import AuditReport, Notes, unsaid
 from bgfl.chain.connection import Connection
-from bgfl.chain.state import Task
+from bgfl.chain.state import State, Task
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.keys.keyring import KeyRing
 from bgfl.local.files import write_atomically
-from bgfl.protocol.envelope import TaskKey
-from bgfl.protocol.errors import InputError
+from bgfl.local.places import CONNECTION
+from bgfl.protocol.errors import InputError, ProtocolError
 from bgfl.protocol.trust import CodeTrust
-from bgfl.services.network import CONNECTION, LocalNetwork
+from bgfl.services.kubo import SWARM_KEY_BYTES, Kubo
 
 TASK = 1
 """A run's chain holds one task."""
 REPORT = "report.html"
 _KEY, _UNFINISHED, _LOCK = "task.key", ".unfinished", ".lock"
+_JOURNAL = "chain/journal"
 _FOLDERS = ("chain", "ipfs", "logs", "nodes")
 _FILES = (CONNECTION, _KEY, REPORT)
 _RESULTS = ("model.safetensors", "model.json", "MODEL_CARD.md", "preprocessing.json", "exported_model.py")
@@ -43,37 +47,56 @@ class RunFolder:
         """The nodes' shares of the data and their own folders, which go when the run ends."""
         return self.path / "nodes"
 
-    def save_key(self, key: TaskKey) -> None:
-        write_atomically(self.path / _KEY, key.secret.hex().encode() + b"\n", 0o600)
+    def save_keys(self, keys: KeyRing) -> None:
+        write_atomically(self.path / _KEY, keys.to_bytes().hex().encode() + b"\n", 0o600)
 
-    def key(self) -> TaskKey | None:
+    def keys(self) -> KeyRing | None:
         path = self.path / _KEY
-        if not path.exists():
-            return None
-        with suppress(OSError, ValueError):
-            if len(secret := bytes.fromhex(path.read_text())) == len(TaskKey.generate().secret):
-                return TaskKey(secret)
-        raise InputError(f"{path} is not a task's key")
+        try:
+            return KeyRing.from_bytes(bytes.fromhex(path.read_text())) if path.exists() else None
+        except OSError, ValueError, ProtocolError:
+            raise InputError(f"{path} is not a task's key") from None
 
     def mark_finished(self) -> None:
         (self.path / _UNFINISHED).unlink()
 
-    def audit(self, trust: CodeTrust | None = None, *, updates: bool = True) -> AuditReport:
-        key = self.key()
-        with self.reopened() as (connection, kubo):
+    @property
+    def is_export(self) -> bool:
+        """Whether it holds a model alone, whose task is on a standing consortium."""
+        return (self.path / "model.json").exists() and not any((self.path / name).exists() for name in (_JOURNAL, _KEY))
+
+    def audit(self, trust: CodeTrust | None = None, *, updates: bool = True, note: Notes = unsaid) -> AuditReport:
+        """Changes nothing in the folder, which may be read-only."""
+        for name in (CONNECTION, _JOURNAL):
+            if not (self.path / name).exists():
+                raise InputError(f"{self.path} is not a folder that `bgfl run` left: it has no {name}")
+        keys, current = self.keys(), Audit(Connection.load(self.path / CONNECTION), TASK, note)
+        has_model = any((self.path / name).exists() for name in _RESULTS)
+        current.load_model(self.path if has_model else None)
+        with (self.path / _JOURNAL).open("rb") as journal:
+            task = current.read_journal(journal)
+        if task is None:
+            return current.report()
+        if not task.is_over or (task.state == State.FINISHED and (self.path / _UNFINISHED).exists() and not has_model):
+            current.fail("the run's end", "the run was stopped before it ended, or its journal has been cut short")
+        with self.files() as kubo:
 
             def open_store(task: Task) -> TaskStore | None:
-                return TaskStore(kubo, key, fetch_specification(kubo, task.specification)) if key else None
+                return TaskStore(kubo, keys, fetch_specification(kubo, task.specification)) if keys else None
 
-            return audit(connection, TASK, open_store, trust, updates=updates)
+            current.check_files(task, open_store, trust, updates=updates)
+        return current.report()
 
     @contextmanager
-    def reopened(self) -> Iterator[tuple[Connection, KuboClient]]:
-        """Starts the run's chain and IPFS again."""
-        if not (self.path / CONNECTION).exists():
-            raise InputError(f"{self.path} is not a folder that `bgfl run` left: it has no {CONNECTION}")
-        with self._locked(), LocalNetwork(self.path) as network:
-            yield network.connection, KuboClient(network.kubos[0].url)
+    def files(self) -> Iterator[KuboClient]:
+        """A new Kubo, with a link to every block that any of the run's sites holds."""
+        with tempfile.TemporaryDirectory(prefix="bgfl-") as repo, Kubo(Path(repo), os.urandom(SWARM_KEY_BYTES)) as kubo:
+            for block in self.path.absolute().glob("ipfs/*/blocks/*/*.data"):
+                link = kubo.repo / "blocks" / block.parent.name / block.name
+                link.parent.mkdir(exist_ok=True)
+                if not link.exists():
+                    link.symlink_to(block)
+            yield KuboClient(kubo.url)
 
     @contextmanager
     def claimed(self) -> Iterator[None]:

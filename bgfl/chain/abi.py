@@ -32,7 +32,10 @@ _MEANINGS = {
     "LatencyTooHigh": "its latency to the chain is above the task's limit C",
     "ReputationTooLow": "its reputation is below the task's limit R",
     "NotJoined": "that node has not joined the task",
-    "NotKeyHolder": "only the publisher or a seated node may enrol a newcomer",
+    "NotAMember": "the node has left the task, and only its publisher can enrol it again",
+    "NotDisputable": "all organisations have upheld it already, or it has been undone",
+    "DisputeOpen": "another dispute is being voted on; try again when it is settled",
+    "TooManyDisputes": "this organisation has lost three disputes in the task",
     "TextTooLong": "a name or endpoint is longer than 256 bytes",
 }
 
@@ -52,9 +55,14 @@ class Signature:
     input_types: Sequence[str]
     result_types: Sequence[str]
     name_results: Callable[[Any], Any]
+    inputs: Sequence[Parameter]
 
     def encode(self, *arguments: Any) -> bytes:
         return self.hash[:4] + eth_abi.abi.encode(self.input_types, arguments)
+
+    def arguments(self, call: bytes) -> dict[str, Any]:
+        """What `encode` was given."""
+        return signature_of({"name": self.name, "inputs": self.inputs}).decode(call[4:])
 
     def decode(self, data: bytes) -> dict[str, Any]:
         """A function's results, or the fields of an event that are not indexed."""
@@ -75,8 +83,8 @@ def function(contract: ContractName, name: str) -> Signature:
     return next(signature for signature in _signatures(contract, "function") if signature.name == name)
 
 
-def decode_log(log: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    event = _event_of(log["topics"][0])
+def decode_log(log: Mapping[str, Any], event: Signature | None = None) -> tuple[str, dict[str, Any]]:
+    event = event or _event_of(log["topics"][0])
     return event.name, event.decode(bytes.fromhex(log["data"][2:]))
 
 
@@ -119,7 +127,8 @@ def signature_of(entry: Mapping[str, Any]) -> Signature:
     # Text is read as bytes, or a member could stop every reader with some that is not UTF-8.
     result_types = [collapse_if_tuple(each).replace("string", "bytes") for each in results]
     digest = keccak(f"{entry['name']}({','.join(types)})".encode())
-    return Signature(entry["name"], digest, types, result_types, _converter({"type": "tuple", "components": results}))
+    named = _converter({"type": "tuple", "components": results})
+    return Signature(entry["name"], digest, types, result_types, named, entry["inputs"])
 
 
 def _converter(parameter: Parameter) -> Callable[[Any], Any]:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from bgfl.chain import abi, clock
 from bgfl.chain.abi import ContractName, RevertError
-from bgfl.chain.connection import Connection
+from bgfl.chain.connection import Connection, addresses_of
 from bgfl.chain.reader import Reader
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.sender import Receipt, Sender
-from bgfl.chain.state import CREDIT_RULES, Ballot, Model, Requirements, Role, Rules, Task, Vote
+from bgfl.chain.state import CREDIT_RULES, Model, Outcome, Poll, Requirements, Role, Rules, Submission, Task, Vote
 from bgfl.keys.identity import Identity
+from bgfl.protocol.base import FORMAT
 from bgfl.protocol.cid import cid_to_hash
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import Claim
@@ -21,30 +22,50 @@ from bgfl.protocol.limits import clipped
 from bgfl.protocol.task import Label
 from bgfl.protocol.turn import Turn
 
+NEEDS_UPGRADE = (
+    "the connection file is for contracts of format 1, which can only be read; "
+    "the administrator runs `bgfl consortium upgrade`, and sends everyone the new file"
+)
 ADMISSION_FUNDS = 100 * 10**18
 _ADMISSIONS_PER_TRANSACTION = 50
 _BLOCKS_PER_BATCH = 500
 _FOLLOWER_SECONDS = 0.05
+_MOST_GAS = 16_000_000  # EIP-7825 allows little more
 _TRANSFER_GAS, _TICK_SECONDS = 21_000, 5
 
 
 class Admission(NamedTuple):
     account: str
     roles: Role
-    encryption_key: bytes
+    signed_encryption_key: bytes
     name: str
+    organisation: str = ""
+
+    @classmethod
+    def of(cls, member: Identity, roles: Role, name: str) -> Admission:
+        return cls(member.address, roles, member.signed_encryption_key, name)
 
 
 class Pick(NamedTuple):
     account: str
-    credit: int
     sealed_key: bytes
 
 
 class GroupPlan(NamedTuple):
+    leader: int
+    """Its place in `members`."""
     x: int
     y: int
     members: list[Pick]
+
+
+class Offer(NamedTuple):
+    specification: str
+    validation: str
+    initial: Model
+    initial_score: int
+    readers: Sequence[str]
+    label: Label
 
 
 class Chain:
@@ -57,8 +78,7 @@ class Chain:
         self._identity = identity
         self._last_sent_in, self._next_tick = 0, 0.0
         self._sender = Sender(self.rpc, connection.chain_id, identity) if identity else None
-        addresses = connection.consortium, connection.release, connection.aggregation
-        self._addresses = dict(zip(abi.CONTRACTS, addresses, strict=True))
+        self._addresses = dict(zip(abi.CONTRACTS, addresses_of(connection), strict=True))
 
     @property
     def identity(self) -> Identity:
@@ -81,9 +101,6 @@ class Chain:
         (result,) = function.decode(bytes.fromhex(self._ask(name, "eth_call", call, "latest")[2:])).values()
         return result
 
-    def reputation(self, account: str) -> int:
-        return int(self.view("Consortium", "reputationOf", account))
-
     def gas_used(self, first_block: int, last_block: int) -> int:
         total = 0
         for start in range(first_block, last_block + 1, _BLOCKS_PER_BATCH):
@@ -102,13 +119,15 @@ class Chain:
         self._transact("Consortium", "revoke", account)
 
     def announce(self, endpoint: str) -> None:
-        self._transact("Consortium", "announce", endpoint)
+        self._transact("Consortium", "announce", endpoint, self.identity.signed_encryption_key)
 
-    def publish(
-        self, specification: str, validation: str, initial: Model, label: Label, needs: Requirements, rules: Rules
-    ) -> int:
-        offer = cid_to_hash(specification), cid_to_hash(validation), _model(initial), label.model_dump_json()
-        encoded_rules = *rules[:-1], CREDIT_RULES.index(rules.credit_rule)
+    def carry(self, account: str, publisher: str, credits: Sequence[int]) -> None:
+        self._transact("Consortium", "carry", account, publisher, credits)
+
+    def publish(self, given: Offer, needs: Requirements, rules: Rules) -> int:
+        files = cid_to_hash(given.specification), cid_to_hash(given.validation), _model(given.initial)
+        offer = *files, given.initial_score, given.readers, given.label.model_dump_json()
+        encoded_rules = *rules[:-2], CREDIT_RULES.index(rules.credit_rule), rules.rounds_need_majority
         return int(self._transact("TaskRelease", "publish", offer, needs, encoded_rules)["logs"][0]["topics"][1], 16)
 
     def join(self, task: int, claim: Claim) -> None:
@@ -135,9 +154,22 @@ class Chain:
         submission = cid_to_hash(record), cid_to_hash(change), weight, pack_judgements(judgements)
         self._transact("GlobalAggregation", "submit", task.number, turn.group, turn.number, *submission, gas=_gas(task))
 
-    def vote(self, task: Task, submission: int, seat: int, vote: Vote) -> None:
-        cast = _ballot(vote.ballot), vote.score, clipped(vote.reason)
-        self._transact("GlobalAggregation", "vote", task.number, submission, seat, *cast, gas=_gas(task))
+    def vote(self, task: Task, poll: Poll, seat: int, vote: Vote) -> None:
+        cast = (vote.ballot.choice, _model(vote.ballot.model), vote.score), clipped(vote.reason)
+        is_contested = poll.widened or any(other[:2] != vote[:2] for other in list(poll.votes.values()))
+        gas = _MOST_GAS if is_contested else _gas(task)
+        self._transact("GlobalAggregation", "vote", task.number, poll.number, seat, *cast, gas=gas)
+
+    def dispute(self, task: Task, submission: Submission, seat: int, choice: Outcome, reason: str) -> None:
+        place = 1 + sum(each.number < submission.number for each in task.accepted)
+        arguments = task.number, place, submission.number, seat, choice, clipped(reason)
+        self._transact("GlobalAggregation", "dispute", *arguments)
+
+    def report_fault(self, task: int, seat: int, turn: Turn, cause: str) -> None:
+        self._transact("GlobalAggregation", "reportFault", task, seat, turn.number, clipped(cause))
+
+    def rekey(self, task: int, seat: int, bundle: bytes) -> None:
+        self._transact("GlobalAggregation", "rekey", task, seat, bundle)
 
     def complain(self, task: Task, seat: int, turn: Turn) -> None:
         self._transact("GlobalAggregation", "complain", task.number, seat, turn.number, gas=_gas(task))
@@ -151,8 +183,8 @@ class Chain:
     def expire_turn(self, task: int, turn: Turn) -> None:
         self._enforce("GlobalAggregation", "expireTurn", task, turn.group, turn.number)
 
-    def expire_vote(self, task: int, submission: int, leading: Ballot) -> None:
-        self._enforce("GlobalAggregation", "expireVote", task, submission, _ballot(leading))
+    def expire_vote(self, task: int, poll: Poll) -> None:
+        self._enforce("GlobalAggregation", "expireVote", task, poll.number)
 
     def expire_task(self, task: int) -> None:
         self._enforce("GlobalAggregation", "expireTask", task)
@@ -171,6 +203,8 @@ class Chain:
 
     def _transact(self, contract: ContractName, name: str, *arguments: Any, gas: int = 0, value: int = 0) -> Receipt:
         """Without a gas limit, the estimate also finds a refusal before any gas is spent on it."""
+        if self.connection.format != FORMAT:
+            raise InputError(NEEDS_UPGRADE)
         to, data = self._addresses[contract], abi.function(contract, name).encode(*arguments)
         call = {"from": self.identity.address, "to": to, "data": "0x" + data.hex(), "value": hex(value)}
         assert self._sender is not None
@@ -194,12 +228,9 @@ class Chain:
 
 def _gas(task: Task) -> int:
     """Enough for the call that happens to decide a vote or an election, which no estimate can foresee."""
-    return 1_000_000 + 40_000 * max(len(group.members) for group in task.groups.values())
+    largest = max(len(group.members) for group in task.groups.values())
+    return min(_MOST_GAS, 1_500_000 + 60_000 * largest + 5_000 * len(task.seats))
 
 
 def _model(model: Model | None) -> tuple[bytes, bytes]:
     return (cid_to_hash(model.cid), bytes.fromhex(model.digest)) if model else (bytes(32), bytes(32))
-
-
-def _ballot(ballot: Ballot) -> tuple[int, tuple[bytes, bytes]]:
-    return ballot.choice, _model(ballot.model)

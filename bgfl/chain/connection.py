@@ -2,12 +2,11 @@
 
 import re
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field
 
 from bgfl.local.files import PRIVATE, write_atomically
-from bgfl.protocol.base import Record
+from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.messages import Scope
 
@@ -23,16 +22,30 @@ class Invitation(Record):
     """The multiaddress at which other sites reach its Kubo, if they can."""
 
 
+class FormerContracts(Record):
+    """Those of format 1, which hold the first `tasks` tasks. What they say after `last_block` does not count."""
+
+    consortium: str
+    release: str
+    aggregation: str
+    first_block: int
+    last_block: int
+    tasks: int
+    retired: int
+    """When, in the chain's time."""
+
+
 class Connection(Record):
     """It can be handed to every member, unless a password in one of its URLs is not for them."""
 
-    format: Literal[1] = 1
+    format: Format = FORMAT
     rpc: str = Field(pattern="^https?://")
     chain_id: int
     consortium: str
     release: str
     aggregation: str
     first_block: int
+    former: FormerContracts | None = None
     certificate: str | None = None
     """PEM to trust for `rpc`, where its certificate is not from a public authority."""
     swarm: dict[str, Invitation] = Field(default_factory=dict)
@@ -64,5 +77,14 @@ class Connection(Record):
         text = self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
         write_atomically(path, text, PRIVATE if self.holds_password else 0o644)
 
+    def contracts_of(self, task: int) -> Connection | FormerContracts:
+        return self.former if self.former and task <= self.former.tasks else self
+
     def scope(self, task: int) -> Scope:
-        return Scope(chain=self.chain_id, contract=self.aggregation, task=task)
+        contracts = self.contracts_of(task)
+        version = self.format if contracts is self else 1
+        return Scope(format=version, chain=self.chain_id, contract=contracts.aggregation, task=task)
+
+
+def addresses_of(contracts: Connection | FormerContracts) -> list[str]:
+    return [contracts.consortium, contracts.release, contracts.aggregation]

@@ -12,19 +12,27 @@ from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import InputError
 
 
-def admit(admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = None) -> Connection:
-    """The connection with these members in it. `funds` is in wei; a chain that charges for gas needs it stated."""
-    _check_admin(admin)
-    connection, consortium = admin.connection, admin.reader.refresh()
-    _check_names(consortium, cards)
-    held = {address: member.roles for address, member in consortium.members.items()}
-    due = {card.address: card for card in cards if funds or held.get(card.address) != roles}.values()
-    if funds is None and any(card.address not in held for card in due) and admin.rpc.number("eth_gasPrice"):
+def admit(
+    admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = None, organisation: str | None = None
+) -> Connection:
+    """The connection with these members in it. `funds` is in wei; a chain that charges for gas needs it stated.
+
+    With no `organisation`, a member keeps the one that it has, and a newcomer is one of its own.
+    """
+    check_admin(admin)
+    connection, members = admin.connection, admin.reader.refresh().members
+    _check_names(admin.reader.state, cards)
+    if funds is None and any(card.address not in members for card in cards) and admin.rpc.number("eth_gasPrice"):
         raise InputError("this chain charges for gas; say with --funds how many of its coins each member gets, or 0")
-    admin.admit(
-        [Admission(card.address, roles, bytes.fromhex(card.encryption_key), card.name) for card in due], funds or 0
-    )
-    key = TaskKey(derive(admin.identity.secret, f"swarm key {connection.chain_id} {connection.consortium}"))
+    due = {}
+    for card in cards:
+        now, signed_key = members.get(card.address, Member("", "", Role(0))), bytes.fromhex(card.signed_encryption_key)
+        belongs_to = now.organisation if organisation is None else organisation
+        if funds or (now.roles, now.organisation) != (roles, belongs_to) or (signed_key and not now.encryption_key):
+            due[card.address] = Admission(card.address, roles, signed_key, card.name, belongs_to)
+    admin.admit(list(due.values()), funds or 0)
+    founded_as = (connection.former or connection).consortium
+    key = TaskKey(derive(admin.identity.secret, f"swarm key {connection.chain_id} {founded_as}"))
     invited = {
         card.address: Invitation(key=seal_key(key, bytes.fromhex(card.encryption_key)).hex(), peer=card.peer)
         for card in cards
@@ -34,7 +42,7 @@ def admit(admin: Chain, cards: Sequence[Card], roles: Role, funds: int | None = 
 
 def revoke(admin: Chain, member: Member) -> Connection:
     """The connection without this member."""
-    _check_admin(admin)
+    check_admin(admin)
     if member.roles:
         admin.revoke(member.address)
     rest = {address: each for address, each in admin.connection.swarm.items() if address != member.address}
@@ -60,7 +68,7 @@ def swarm_key(connection: Connection, member: Identity) -> bytes:
     return member.open_key(bytes.fromhex(connection.swarm[member.address].key)).secret
 
 
-def _check_admin(chain: Chain) -> None:
+def check_admin(chain: Chain) -> None:
     chain.reader.refresh()
     admin = str(chain.view("Consortium", "admin"))
     if admin.lower() != chain.identity.address.lower():

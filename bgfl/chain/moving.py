@@ -5,8 +5,8 @@ from collections.abc import Container
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Consortium, Role, Seat, State, Task
-from bgfl.keys.identity import seal_key
-from bgfl.protocol.envelope import TaskKey
+from bgfl.keys.identity import seal_to
+from bgfl.keys.keyring import KeyRing
 from bgfl.protocol.errors import InputError
 
 
@@ -17,12 +17,13 @@ def nearest_group(task: Task, x: float, y: float, shunned: Container[int] = ()) 
 
 
 def newcomers(consortium: Consortium, task: Task) -> list[str]:
-    """The nodes that have offered to take part, and have no seat."""
-    return [node for node in task.claims if node not in task.seat_of and consortium.has_role(node, Role.NODE)]
+    """The nodes that have offered to take part, and have no seat or have left it."""
+    present = {seat.account for seat in task.seats.values() if seat.group}
+    return [node for node in task.claims if node not in present and consortium.has_role(node, Role.NODE)]
 
 
-def enrol(chain: Chain, task: Task, key: TaskKey, account: str, group: int | None = None) -> int:
-    """Seats a newcomer, by default in the group nearest to it, and passes it the task's key. Returns its group."""
+def enrol(chain: Chain, task: Task, keys: KeyRing, account: str, group: int | None = None) -> int:
+    """Seats a newcomer, by default in the group nearest to it, and passes it the task's keys. Returns its group."""
     consortium = chain.reader.refresh()
     _check_running(task)
     if account not in newcomers(consortium, task):
@@ -30,13 +31,16 @@ def enrol(chain: Chain, task: Task, key: TaskKey, account: str, group: int | Non
         raise InputError(f"{consortium.name_of(account)} cannot be enrolled in task {task.number}: {why}")
     claim = task.claims[account]
     group = _checked_group(task, nearest_group(task, claim.x, claim.y) if group is None else group)
-    chain.enrol(task.number, account, group, seal_key(key, consortium.members[account].encryption_key))
+    if not (encryption_key := consortium.members[account].encryption_key):
+        raise InputError(f"{consortium.name_of(account)} has not shown its key; its node does so when it starts")
+    chain.reader.follow_until(lambda: keys.is_current or task.is_over or not task.organisations)
+    chain.enrol(task.number, account, group, seal_to(encryption_key, keys.to_bytes()))
     return group
 
 
 def move(chain: Chain, task: Task, group: int | None = None, position: tuple[float, float] | None = None) -> int:
     """To `group`, or else to the one nearest to a position in kilometres, by default that with which it joined."""
-    seat = _own_seat(chain, task)
+    seat = own_seat(chain, task)
     claim = task.claims[seat.account]
     x, y = (1000 * position[0], 1000 * position[1]) if position else (claim.x, claim.y)
     group = _checked_group(task, nearest_group(task, x, y) if group is None else group)
@@ -46,13 +50,13 @@ def move(chain: Chain, task: Task, group: int | None = None, position: tuple[flo
 
 
 def leave(chain: Chain, task: Task) -> None:
-    """The node keeps its seat and its credit, and comes back by moving."""
-    seat = _own_seat(chain, task)
+    """The node keeps its seat and its credit, and gets no later key until the publisher enrols it again."""
+    seat = own_seat(chain, task)
     if seat.group:
         chain.move(task.number, seat.number, 0)
 
 
-def _own_seat(chain: Chain, task: Task) -> Seat:
+def own_seat(chain: Chain, task: Task) -> Seat:
     name = chain.reader.refresh().name_of(chain.identity.address)
     _check_running(task)
     if chain.identity.address not in task.seat_of:

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from bgfl.chain.abi import decode_log, topic
+from bgfl.chain.abi import topic
 from bgfl.chain.condition import SelectiveCondition
-from bgfl.chain.connection import Connection
-from bgfl.chain.events import Event, apply_event
-from bgfl.chain.logs import Log, LogSource, News, block_of
+from bgfl.chain.connection import Connection, addresses_of
+from bgfl.chain.history import History
+from bgfl.chain.logs import LogSource, News
 from bgfl.chain.rpc import Rpc, RpcError
 from bgfl.chain.state import Consortium
 from bgfl.protocol.errors import InputError, UnavailableError
@@ -18,29 +18,29 @@ _CAN_WAIT = ("Submitted", "Voted")
 """Most blocks hold nothing else, and nobody acts on them at once, so they are read with the next event."""
 
 
-class Reader:
+class Reader(History):
     """`state` changes only under `changed`, which is notified afterwards. Hold it to iterate over the state."""
 
     def __init__(self, connection: Connection, rpc: Rpc) -> None:
-        self.state = Consortium()
+        super().__init__(connection)
         self.changed = SelectiveCondition()
-        self.before_event: list[Callable[[Event], None]] = []
-        self.after_event: list[Callable[[Event], None]] = []
-        self.block = connection.first_block - 1
         self._last_news = time.monotonic()
-        self._connection, self._rpc = connection, rpc
-        self._logs = LogSource(rpc, [connection.consortium, connection.release, connection.aggregation])
+        self._rpc = rpc
+        self._logs = LogSource(rpc, addresses_of(connection))
+        self._former_logs = LogSource(rpc, addresses_of(connection.former or connection))
         self._is_right_chain = False
 
     def refresh(self, wait: float = 0) -> Consortium:
         """Reads up to the chain's head. With `wait`, it first gives the chain up to that long to have news."""
         head = None
         while head is None or self.block < head:
+            with self.changed:
+                first, logs = self.block + 1, self._former_logs if self.is_in_former else self._logs
             try:
-                news = self._fetch(self.block + 1, wait)
+                news = self._fetch(logs, first, wait)
             except RpcError as error:  # no read is wrong in itself, so the fault is the endpoint's and may pass
                 raise UnavailableError(str(error)) from None
-            self._apply(news.logs, news.last)
+            self._apply(logs, news)
             head = news.head if head is None else head
         return self.state
 
@@ -63,39 +63,28 @@ class Reader:
                     return
             time.sleep(_WATCHER_POLL_SECONDS)
 
-    def _fetch(self, first: int, wait: float) -> News:
+    def _fetch(self, logs: LogSource, first: int, wait: float) -> News:
         if not self._is_right_chain:
             self._check_chain()
-        if news := self._logs.awaited(first, wait, [*map(topic, _CAN_WAIT)] if wait else []):
+        if news := logs.awaited(first, wait, [*map(topic, _CAN_WAIT)] if wait else []):
             return news
-        if (news := self._logs.polled(first)).head < first:
+        if (news := logs.polled(first)).head < first:
             # Short while events come quickly, and longer the longer the chain has been quiet.
             quiet = time.monotonic() - self._last_news
             time.sleep(min(wait, _SLOWEST_POLL_SECONDS, _QUICKEST_POLL_SECONDS + quiet / 8))
         return news
 
-    def _apply(self, logs: list[Log], last: int) -> None:
+    def _apply(self, source: LogSource, news: News) -> None:
+        """Another thread may have got ahead meanwhile."""
         with self.changed:
-            fresh = [log for log in logs if block_of(log) > self.block]  # another thread may be ahead
-            for event in map(_event, fresh):
-                for listener in self.before_event:
-                    listener(event)
-                apply_event(self.state, event)
-                for listener in self.after_event:
-                    listener(event)
-            self.block = max(self.block, last)
-            if fresh:
-                self._last_news = time.monotonic()
-                self.changed.notify_all()
+            if news.last > self.block and self.is_in_former == (source is self._former_logs):
+                self.advance(news.logs, news.last)
+                if news.logs:
+                    self._last_news = time.monotonic()
+                    self.changed.notify_all()
 
     def _check_chain(self) -> None:
         found, expected = self._rpc.number("eth_chainId"), self._connection.chain_id
         if found != expected:
             raise InputError(f"the connection file is for chain {expected}, but its endpoint serves chain {found}")
         self._is_right_chain = True
-
-
-def _event(log: Log) -> Event:
-    name, fields = decode_log(log)
-    task = int(log["topics"][1], 16) if len(log["topics"]) > 1 else None
-    return Event(name, task, fields, block_of(log), log["transactionHash"])

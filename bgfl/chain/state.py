@@ -1,9 +1,13 @@
 """What the contracts' events say: the consortium, its tasks and their histories."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
+from bgfl.keys.keyring import Rekeying
+from bgfl.protocol.base import FORMAT, Format
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.formulas import CreditRule
 from bgfl.protocol.grouping import Claim
@@ -41,6 +45,8 @@ class Ending(IntEnum):
     NOTHING_ACCEPTED = 9
     DISCARDS = 10
     NO_LEADER = 11
+    UPGRADED = 12
+    """Not the contracts', and neither is `Outcome.UNDONE`."""
 
 
 class Outcome(IntEnum):
@@ -48,6 +54,13 @@ class Outcome(IntEnum):
     REFUSED = 1
     EXPIRED = 2
     DISCARDED = 3
+    UNDONE = 4
+
+
+class Subject(IntEnum):
+    SUBMISSION = 1
+    DISPUTE = 2
+    CLOSING = 3
 
 
 class Requirements(NamedTuple):
@@ -66,6 +79,7 @@ class Rules(NamedTuple):
     vote_seconds: int
     target: int
     credit_rule: CreditRule
+    rounds_need_majority: bool = False
 
 
 class Model(NamedTuple):
@@ -97,8 +111,18 @@ class Member:
     address: str
     name: str
     roles: Role
-    encryption_key: bytes
+    organisation: str = ""
+    """Empty where it is one of its own."""
+    encryption_key: bytes = b""
+    """Empty until the chain has one that the member itself signed."""
     endpoint: str = ""
+    tasks: list[int] = field(default_factory=list)
+    """In the order in which it was seated in them."""
+
+    @property
+    def names(self) -> set[str]:
+        """Its own, and its organisation's."""
+        return {self.name, self.organisation} - {""}
 
 
 @dataclass(slots=True)
@@ -109,10 +133,51 @@ class Seat:
     credit: int
     group: int
     may_lead: bool
+    organisation: int
     away: bool = False
     lapses: int = 0
     judged_turn: int = 0
     appeal: str | None = None
+    appealed_in: int = 0
+    fault: str | None = None
+    """Why its training failed, until an update of its own is judged again."""
+    faulted_in: tuple[int, int] = (0, 0)
+    """The group and turn."""
+
+
+@dataclass(slots=True)
+class Poll:
+    """One vote. Each organisation casts one, through any of its seats."""
+
+    number: int
+    subject: Subject
+    submission: Submission | None
+    opened: int
+    deadline: int
+    organisations: int
+    committee: tuple[int, ...] = ()
+    """The organisations of which four suffice. Where it is empty, a majority of all must agree."""
+    order: tuple[int, ...] = ()
+    """A seat for each organisation that is asked first, from the best placed on."""
+    epoch: int = 0
+    widened: bool = False
+    votes: dict[int, Vote] = field(default_factory=dict)
+
+    @property
+    def needed(self) -> int:
+        return (len(self.committee) if self.committee and not self.widened else self.organisations) // 2 + 1
+
+
+@dataclass(slots=True)
+class Dispute:
+    """`outcome` is ACCEPTED where the submission was upheld, DISCARDED where no majority voted, and else it fell."""
+
+    submission: Submission
+    seat: int
+    transaction: str
+    poll: Poll | None = None
+    outcome: Outcome | None = None
+    undone: list[Version] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -128,15 +193,18 @@ class Submission:
     submitted: int
     transaction: str
     head: int = 0
-    """The version that it is merged into. This and the next three are set when its vote opens."""
+    """The version that it is merged into. This and the next two are set when its vote opens."""
     alpha: int = 0
-    committee: tuple[int, ...] = ()
-    deadline: int = 0
-    plenary: bool = False
-    votes: dict[int, Vote] = field(default_factory=dict)
+    poll: Poll | None = None
     outcome: Outcome | None = None
     decided: int | None = None
     version: int | None = None
+    is_moot: bool = False
+    """Whether it came after one that was undone, or is that one."""
+
+    @property
+    def votes(self) -> dict[int, Vote]:
+        return self.poll.votes if self.poll else {}
 
     @property
     def staleness(self) -> int:
@@ -150,6 +218,7 @@ class Version:
     score: int | None
     submission: int | None
     transaction: str
+    block: int
     time: int
     round: float = 0
 
@@ -159,6 +228,8 @@ class Group:
     number: int
     x: int
     y: int
+    leader: int = 0
+    """Who led last, or was named to lead first."""
     members: set[int] = field(default_factory=set)
     turn: Turn | None = None
     pending: Submission | None = None
@@ -166,6 +237,7 @@ class Group:
     live: bool = True
     weight: int = 0
     versions: int = 0
+    submitted_this_round: int = 0
     last_record: str | None = None
     merged_into: int | None = None
 
@@ -181,6 +253,8 @@ class Task:
     rules: Rules
     published: int
     versions: list[Version]
+    format: Format = FORMAT
+    readers: tuple[str, ...] = ()
     state: State = State.OPEN
     ending: Ending | None = None
     started: int | None = None
@@ -194,12 +268,33 @@ class Task:
     turns: dict[tuple[int, int], Turn] = field(default_factory=dict)
     """By group and turn number, in the order in which they opened."""
     submissions: list[Submission] = field(default_factory=list)
-    under_vote: Submission | None = None
+    accepted: list[Submission] = field(default_factory=list)
+    """Less those that were undone."""
+    at_issue: Submission | None = None
+    """The last that was proposed or disputed."""
+    poll: Poll | None = None
+    disputes: list[Dispute] = field(default_factory=list)
+    is_closing: bool = False
+    """Whether it has met its stop rule, and waits only for disputes."""
+    organisations: dict[int, list[Seat]] = field(default_factory=dict)
+    """Those with a seat that has not left, and these seats."""
+    committees: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """By term."""
+    term: int = 0
+    epochs: list[list[Rekeying]] = field(default_factory=lambda: [[]])
+    appellants: set[int] = field(default_factory=set)
+    """The seats that have ever appealed."""
+    key_holders: set[str] = field(default_factory=set)
+    penalty_cause: tuple[str, int | None] = ("", None)
+    """What a penalty would now be for, and the submission."""
     credit_history: list[CreditChange] = field(default_factory=list)
     recent_records: tuple[str, ...] = ()
+    round: int = 0
+    """How many rounds are complete."""
     counted: int = 0
-    """Submissions that count toward the rounds."""
+    """Submissions that count toward the round under way."""
     best: Version | None = None
+    """None until a version has been made. It may then be version 0."""
 
     @property
     def head(self) -> Version:
@@ -214,9 +309,17 @@ class Task:
         return self.published + self.requirements.join_seconds
 
     @property
-    def round(self) -> int:
-        """How many rounds are complete."""
-        return self.counted // max(1, len(self.groups))
+    def progress(self) -> float:
+        """In rounds."""
+        return self.round + min(1, self.counted / max(1, len(self.groups)))
+
+    @property
+    def under_vote(self) -> Submission | None:
+        return poll.submission if (poll := self.poll) and poll.subject == Subject.SUBMISSION else None
+
+    def has_voted(self, poll: Poll, seat: Seat) -> bool:
+        """Whether its organisation has."""
+        return any(other.number in poll.votes for other in self.organisations.get(seat.organisation, ()))
 
     def unanswered(self, consortium: Consortium) -> list[str]:
         """The nodes that have neither joined nor said why not."""
@@ -232,6 +335,8 @@ class Task:
     @property
     def reason(self) -> str | None:
         """Why it ended, as the rest of a sentence."""
+        if self.ending == Ending.NOTHING_ACCEPTED and (faults := Counter(self._faults())):
+            return "training failed at " + ", and at ".join(f"{n} of its nodes with {why}" for why, n in faults.items())
         needs, offered = self.requirements, sum(claim.compute for claim in self.claims.values())
         return {
             None: None,
@@ -243,10 +348,21 @@ class Task:
             Ending.TOO_FEW_NODES: f"too few eligible nodes: {len(self.claims)} joined, and it needs {needs.nodes}",
             Ending.TOO_LITTLE_COMPUTE: f"its nodes offer {offered / 1000:g} of {needs.compute / 1000:g} GFLOPS needed",
             Ending.NEVER_GROUPED: "its publisher formed no groups that meet its requirements",
-            Ending.NOTHING_ACCEPTED: "no update was ever accepted",
-            Ending.DISCARDS: "ten submissions in a row expired or found no majority",
+            Ending.NOTHING_ACCEPTED: "no update was good enough to make a version",
+            Ending.DISCARDS: "most organisations did not vote on ten submissions in a row",
             Ending.NO_LEADER: "no node was able to lead",
+            Ending.UPGRADED: f"the consortium was upgraded. To carry on, run `bgfl export {self.number} --out DIR`, "
+            "and publish the task again with `--set model.start_from=DIR`",
         }[self.ending]
+
+    def _faults(self) -> list[str]:
+        return [seat.fault for seat in self.seats.values() if seat.fault]
+
+
+def best_of(versions: Iterable[Version]) -> Version | None:
+    """Of equal scores, the later. Format 1 gave version 0 no score."""
+    scored = (version for version in versions if version.score is not None)
+    return max(scored, key=lambda version: (version.score, version.number), default=None)
 
 
 class UnknownTaskError(InputError):
@@ -269,6 +385,13 @@ class Consortium:
 
     def has_role(self, address: str, role: Role) -> bool:
         return address in self.members and role in self.members[address].roles
+
+    def holders_of(self, task: Task) -> tuple[bytes, ...]:
+        """The encryption keys to which the task's next key goes."""
+        return tuple(filter(None, (self.members[address].encryption_key for address in sorted(task.key_holders))))
+
+    def organisation_of(self, address: str) -> str:
+        return self.members[address].organisation or self.name_of(address)
 
     def name_of(self, address: str) -> str:
         return (self.members[address].name if address in self.members else "") or address

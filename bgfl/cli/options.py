@@ -24,6 +24,10 @@ IpfsUrl = Annotated[
     str | None,
     typer.Option("--ipfs", metavar="URL", help="Your site's Kubo; by default BGFL_IPFS or the connection file's."),
 ]
+Approve = Annotated[
+    list[str] | None, typer.Option(metavar="SHA256", help="Run the task's model file if it has this digest.")
+]
+Updates = Annotated[bool, typer.Option(help="Fetch members' updates and judge them again.")]
 TaskNumber = Annotated[int, typer.Argument(metavar="N", help="The task's number.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any task setting, such as training.epochs=3.")

@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+_QUIET_SECONDS = 2
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?|")
 
@@ -62,3 +64,16 @@ def size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{count:,.1f} GB"
+
+
+def occasional_notes() -> Callable[[str], None]:
+    """Progress for a check that may take long: nothing at first, and then a line now and again."""
+    due = time.monotonic() + _QUIET_SECONDS
+
+    def hear(text: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            note(text)
+            due = time.monotonic() + _QUIET_SECONDS
+
+    return hear

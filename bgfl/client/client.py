@@ -1,5 +1,6 @@
 """The Python API. The command line and the REST API call it too."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,30 +11,31 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
+from bgfl.audit.report import Notes, unsaid
+from bgfl.chain import moving
 from bgfl.chain.client import Chain
 from bgfl.chain.connection import Connection
-from bgfl.chain.state import Consortium, Member, State, Submission, Task
+from bgfl.chain.state import Consortium, Member, Outcome, State, Submission, Task, Version
 from bgfl.client import viewing, views
 from bgfl.client.lookup import NoAccessError, find_connection, find_submission, find_version
 from bgfl.data.toml_files import read_task_file
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.keys.identity import Identity
+from bgfl.keys.keyring import KeyRing
 from bgfl.protocol.errors import BgflError, InputError
 from bgfl.protocol.ledger import LedgerRecord
 from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.trust import CodeTrust, UnapprovedCodeError
 from bgfl.publisher.pruning import Prunable, prunable
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
 
 if TYPE_CHECKING:
     from bgfl.publisher.drafting import Draft
 
-Notes = Callable[[str], None]
+log = logging.getLogger(__name__)
+
 _STORES_KEPT = 8
-
-
-def _unsaid(text: str) -> None:
-    pass
 
 
 class Client:
@@ -57,7 +59,7 @@ class Client:
         self._key = key or os.environ.get("BGFL_KEY") or self.connection.key
         self._password = os.environ.get("BGFL_PASSWORD", "") if password is None else password
         self.kubo = KuboClient(ipfs or os.environ.get("BGFL_IPFS") or self.connection.ipfs, self.connection.ipfs_peers)
-        self._stores: LRUCache[int, TaskStore] = LRUCache(_STORES_KEPT)
+        self._stores: LRUCache[tuple[int, bytes | None], TaskStore] = LRUCache(_STORES_KEPT)
 
     def tasks(self) -> list[views.TaskSummary]:
         with self._reading() as consortium:
@@ -89,9 +91,8 @@ class Client:
         return self.describe_nodes(members)
 
     def describe_nodes(self, members: Sequence[Member]) -> list[views.NodeView]:
-        reputations = [self.chain.reputation(member.address) for member in members]
         with self.reader.changed:
-            return [viewing.node_view(self.reader.state, *each) for each in zip(members, reputations, strict=True)]
+            return [viewing.node_view(self.reader.state, member) for member in members]
 
     def submission(self, task: int, number: int) -> views.SubmissionDetail:
         """Its votes and verdicts; with the task's key, also each ruling's reason and weight."""
@@ -115,7 +116,7 @@ class Client:
         return number
 
     def draft(
-        self, task: TaskSettings | Path | str, validation: Path | str | None = None, note: Notes = _unsaid
+        self, task: TaskSettings | Path | str, validation: Path | str | None = None, note: Notes = unsaid
     ) -> Draft:
         """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user."""
         settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
@@ -136,19 +137,26 @@ class Client:
         """Puts the task on the chain, for nodes to join. Unless `start` follows, it fails."""
         from bgfl.publisher.publishing import publish
 
-        return publish(self.signer, self.kubo, draft)[0]
+        return publish(self.signer, self.kubo, draft)
 
-    def group(self, task: int, note: Notes = _unsaid) -> None:
+    def group(self, task: int, note: Notes = unsaid) -> None:
         """Waits for nodes to join an open task, and groups them. If it is interrupted, call it again."""
         found = self.reader.refresh().task(task)
         if found.state == State.OPEN:
             self._check_own(found, "group")
             store = self.store(found)
             note(f"Waiting up to {max(0, found.join_by - time.time()):.0f} s for nodes to join.")
-            self.reader.follow_until(lambda: is_ready_to_group(self.reader.state, found))
-            select_and_group(self.signer, found, store.specification.settings, store.key)
+            if not is_ready_to_group(self.reader.state, found):
+                self.reader.follow_until(lambda: is_ready_to_group(self.reader.state, found))
+            settings = store.specification.settings
+            if others := [node for node in list(found.claims) if node not in settings.selection.participants]:
+                names = ", ".join(map(self.reader.state.name_of, others))
+                note(
+                    f"Not invited, by selection.participants or your connection file: {names}. `bgfl enrol` seats one."
+                )
+            select_and_group(self.signer, found, settings, store.keys.current)
 
-    def start(self, task: int, note: Notes = _unsaid) -> views.TaskStatus:
+    def start(self, task: int, note: Notes = unsaid) -> views.TaskStatus:
         """Groups the task, and stays until its nodes hold its files, so that this site can then go offline."""
         self.group(task, note)
         found = self.reader.state.task(task)
@@ -177,42 +185,99 @@ class Client:
         self.signer.cancel(task)
         return self.status(task)
 
-    def export(self, task: int, folder: Path | str, version: int | None = None) -> views.VersionView:
-        """Saves a version, by default the best, as a folder for `bgfl predict`."""
+    def export(
+        self,
+        task: int,
+        folder: Path | str,
+        version: int | None = None,
+        *,
+        approve: Sequence[str] = (),
+        updates: bool = True,
+        note: Notes = unsaid,
+    ) -> views.VersionView:
+        """Saves a version, by default the best, as a folder for `bgfl predict`, once `verify` has passed it."""
         from bgfl.publisher.exporting import check_free, export_version
 
-        found, scope = self.reader.refresh().task(task), self.connection.scope(task)
+        found = self.reader.refresh().task(task)
         chosen = find_version(found, version)
-        check_free(Path(folder), scope)
-        export_version(found, scope, self.store(found), chosen, Path(folder))
+        check_free(Path(folder), self.connection.scope(task))
+        verified = self._verify(found, chosen, version is None, approve, updates, note)
+        export_version(self.chain, found, self.store(found), chosen, Path(folder), verified)
         return viewing.version_view(found, chosen)
+
+    def verify(
+        self,
+        task: int,
+        version: int | None = None,
+        *,
+        approve: Sequence[str] = (),
+        updates: bool = True,
+        note: Notes = unsaid,
+    ) -> str:
+        """Makes a version again from all that it was built on, and says what was checked. It trusts no voter.
+
+        That runs the task's model file, if it has one, so another publisher's needs its SHA-256 in `approve`.
+        """
+        found = self.reader.refresh().task(task)
+        return self._verify(found, find_version(found, version), version is None, approve, updates, note)
+
+    def dispute(self, task: int, version: int, reason: str = "") -> views.DisputeView:
+        """Puts a version of a running task to all its organisations, as one of its nodes, and waits for the outcome."""
+        found = self.reader.refresh().task(task)
+        made_in, seat = find_version(found, version).submission, moving.own_seat(self.signer, found)
+        if made_in is None:
+            raise InputError("version 0 is the publisher's, and cannot be disputed")
+        submission, earlier = found.submissions[made_in - 1], len(found.disputes)
+        self.signer.dispute(found, submission, seat.number, Outcome.REFUSED, reason)
+        self.reader.refresh()
+        own = next(each for each in found.disputes[earlier:] if each.seat == seat.number)
+        self.reader.follow_until(lambda: own.outcome is not None or found.is_over)
+        with self.reader.changed:
+            return viewing.dispute_view(self.reader.state, found, own)
 
     def prunable(self, task: int) -> Prunable:
         """The members' updates that nothing needs any more but a full audit."""
         return prunable(self.reader, self.reader.refresh().task(task), self.store)
 
-    def prune(self, prunable: Prunable) -> None:
-        """Unpins them at this site, and has its IPFS drop whatever is not pinned."""
+    def prune(self, prunable: Prunable, *, approve: Sequence[str] = (), note: Notes = unsaid) -> None:
+        """Unpins them at this site, and has its IPFS drop whatever is not pinned.
+
+        It first checks the task, and remembers that it did, so that this user can still export it.
+        """
+        from bgfl.audit.ancestry import WrongVersionError
+
+        try:
+            self.verify(
+                prunable.task, self.reader.refresh().task(prunable.task).head.number, approve=approve, note=note
+            )
+        except UnapprovedCodeError:
+            log.warning("The task's code is not approved, so it goes unchecked, and `export` will need --no-updates.")
+        except WrongVersionError as error:
+            if not error.is_missing_a_file:  # the updates are the evidence
+                raise
         for cid in prunable.updates:
             self.kubo.unpin(cid)
         self.kubo.collect_garbage()
 
     def store(self, task: Task) -> TaskStore:
         """The task's files, opened with the key that is sealed to its publisher, auditors and seated nodes."""
-        with self.reader.changed:
-            if known := self._stores.get(task.number):
-                return known
         identity = self.identity
+        with self.reader.changed:
+            if known := self._stores.get(name := (task.number, task.sealed_keys.get(identity.address))):
+                return known
+        from bgfl.chain.authorship import check_signed
+
+        check_signed(self.chain, task)
         specification = fetch_specification(self.kubo, task.specification)
         try:
-            sealed = task.sealed_keys.get(identity.address) or bytes.fromhex(specification.keys[identity.address])
+            sealed = name[1] or bytes.fromhex(specification.keys[identity.address])
         except KeyError, ValueError:
             raise NoAccessError(
                 f"{identity.address} is not task {task.number}'s publisher, auditor or node, so it lacks the task's key"
             ) from None
-        store = TaskStore(self.kubo, identity.open_key(sealed), specification)
+        store = TaskStore(self.kubo, KeyRing.from_bytes(identity.open(sealed), task.epochs, identity), specification)
         with self.reader.changed:
-            return self._stores.setdefault(task.number, store)
+            return self._stores.setdefault(name, store)
 
     @cached_property
     def identity(self) -> Identity:
@@ -230,6 +295,17 @@ class Client:
         chain = Chain(self.connection, self.identity)
         chain.reader = self.reader
         return chain
+
+    def _verify(
+        self, task: Task, version: Version, as_best: bool, approve: Sequence[str], updates: bool, note: Notes
+    ) -> str:
+        from bgfl.audit.ancestry import check_version
+        from bgfl.verify.context import TaskContext
+
+        store = self.store(task)
+        CodeTrust(code=tuple(approve), publishers=(self.identity.address,)).check(store.specification, task.publisher)
+        context = TaskContext(task, self.connection.scope(task.number), store)
+        return check_version(context, version, note, as_best=as_best, updates=updates)
 
     def _check_own(self, task: Task, action: str) -> None:
         if task.publisher != self.identity.address:

@@ -1,19 +1,24 @@
 """Views of what the chain says. Hold the reader's lock while making one."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bgfl.chain.reputation import PRIOR, reputations
 from bgfl.chain.state import (
     GROUPING_SECONDS,
     Consortium,
     CreditChange,
+    Dispute,
     Group,
     Member,
     Outcome,
+    Poll,
     Role,
     Seat,
     State,
+    Subject,
     Submission,
     Task,
     Version,
@@ -62,6 +67,13 @@ def task_status(consortium: Consortium, task: Task, now: float) -> views.TaskSta
             views.Absence(**dict(who(consortium, address)), reason=reason)
             for address, reason in _left_out(consortium, task).items()
         ),
+        faults=tuple(
+            views.Absence(**dict(who(consortium, seat.account)), reason=seat.fault)
+            for seat in task.seats.values()
+            if seat.fault
+        ),
+        disputes=tuple(dispute_view(consortium, task, dispute) for dispute in task.disputes),
+        organisations=len(task.organisations),
     )
 
 
@@ -114,12 +126,15 @@ def nodes_of(consortium: Consortium) -> list[Member]:
     return [member for member in consortium.members.values() if Role.NODE in member.roles or member.address in seated]
 
 
-def node_view(consortium: Consortium, member: Member, reputation: int) -> views.NodeView:
+def node_view(consortium: Consortium, member: Member) -> views.NodeView:
+    by_publisher = {publisher: value / ONE for publisher, value in reputations(consortium, member.address).items()}
     return views.NodeView(
         **dict(who(consortium, member.address)),
         revoked=Role.NODE not in member.roles,
         endpoint=member.endpoint or None,
-        reputation=reputation / ONE,
+        organisation=consortium.organisation_of(member.address),
+        reputation=statistics.median(by_publisher.values() or [PRIOR / ONE]),
+        reputations=by_publisher,
         tasks=tuple(task.number for task in consortium.tasks.values() if member.address in task.seat_of),
     )
 
@@ -156,7 +171,7 @@ def outcome_of(task: Task, submission: Submission) -> str:
 
 
 def submission_view(consortium: Consortium, task: Task, submission: Submission) -> views.SubmissionView:
-    turn, has_opened = submission.turn, submission.deadline > 0
+    turn, has_opened = submission.turn, submission.poll is not None
     return views.SubmissionView(
         submission=submission.number,
         group=turn.group,
@@ -183,15 +198,7 @@ def submission_detail(
     rulings = _rulings(record) if isinstance(record, LedgerRecord) else {}
     return views.SubmissionDetail(
         **dict(submission_view(consortium, task, submission)),
-        votes=tuple(
-            views.VoteView(
-                **dict(who(consortium, task.seats[seat].account)),
-                choice=vote.ballot.choice.name.lower(),
-                score=task.label.from_chain(vote.score) if vote.ballot.model and submission.weight else None,
-                reason=vote.reason or None,
-            )
-            for seat, vote in submission.votes.items()
-        ),
+        votes=_votes(consortium, task, submission.poll),
         verdicts=tuple(
             views.VerdictView(
                 **dict(who(consortium, task.seats[judgement.seat].account)),
@@ -201,6 +208,32 @@ def submission_detail(
             for judgement in submission.judgements
         ),
         record_unread=record if isinstance(record, str) else None,
+    )
+
+
+def dispute_view(consortium: Consortium, task: Task, dispute: Dispute) -> views.DisputeView:
+    words = {None: "undecided" if task.is_over else "open", Outcome.ACCEPTED: "upheld", Outcome.DISCARDED: "undecided"}
+    return views.DisputeView(
+        submission=dispute.submission.number,
+        by=who(consortium, task.seats[dispute.seat].account),
+        outcome=words.get(dispute.outcome, "undone"),
+        versions_undone=len(dispute.undone),
+        votes=_votes(consortium, task, dispute.poll),
+        transaction=dispute.transaction,
+    )
+
+
+def _votes(consortium: Consortium, task: Task, poll: Poll | None) -> tuple[views.VoteView, ...]:
+    is_scored = poll and poll.submission and poll.submission.weight
+    return tuple(
+        views.VoteView(
+            **dict(who(consortium, task.seats[seat].account)),
+            organisation=consortium.organisation_of(task.seats[seat].account),
+            choice=vote.ballot.choice.name.lower(),
+            score=task.label.from_chain(vote.score) if vote.ballot.model and is_scored else None,
+            reason=vote.reason or None,
+        )
+        for seat, vote in (poll.votes if poll else {}).items()
     )
 
 
@@ -251,11 +284,13 @@ def _waits(consortium: Consortium, task: Task, now: float) -> Iterator[views.Wai
             yield wait("grouping", [task.publisher], task.join_by + GROUPING_SECONDS)
     if task.state != State.RUNNING:
         return
-    if vote := task.under_vote:
-        electorate = [seat.number for seat in task.seats.values() if seat.group] if vote.plenary else vote.committee
-        absent = (task.seats[seat].account for seat in electorate if seat not in vote.votes)
-        yield wait("vote", absent, vote.deadline, vote)
-    for group in task.groups.values():
+    if poll := task.poll:
+        asked = (seats[0].number for seats in task.organisations.values())
+        voters = poll.order if poll.subject == Subject.SUBMISSION and not poll.widened else asked
+        absent = (task.seats[seat].account for seat in voters if not task.has_voted(poll, task.seats[seat]))
+        what = "vote" if poll.subject == Subject.SUBMISSION else poll.subject.name.lower()
+        yield wait(what, absent, poll.deadline, poll.submission)
+    for group in () if task.is_closing else task.groups.values():
         if (turn := group.turn) and not group.pending:
             what, seats = ("submission", [turn.leader]) if turn.leader else ("election", sorted(group.members))
             awaited = wait(what, (task.seats[seat].account for seat in seats), task.turn_deadline(turn))
@@ -269,5 +304,5 @@ def _left_out(consortium: Consortium, task: Task) -> dict[str, str]:
     return (
         task.declined
         | dict.fromkeys(task.unanswered(consortium), f"it did not answer{', or was admitted later' * task.is_over}")
-        | dict.fromkeys(unseated, "it was not selected, or joined after the groups were formed")
+        | dict.fromkeys(unseated, "it was not invited or selected, or joined after the groups were formed")
     )

@@ -37,7 +37,7 @@ class TaskSummary(Record):
 
 
 class Wait(Record):
-    what: Literal["join", "grouping", "submission", "vote", "election"]
+    what: Literal["join", "grouping", "submission", "vote", "dispute", "closing", "election"]
     group: int | None
     submission: int | None
     who: tuple[Who, ...]
@@ -58,12 +58,31 @@ class GroupView(Record):
     position: tuple[float, float] = Field(description="Its centre when it was formed, in kilometres.")
 
 
+class VoteView(Who):
+    organisation: str
+    choice: str = Field(description="accepted, refused or expired.")
+    score: float | None
+    reason: str | None
+
+
+class DisputeView(Record):
+    submission: int
+    by: Who
+    outcome: Literal["open", "upheld", "undecided", "undone"] = Field(description="What became of the submission.")
+    versions_undone: int
+    votes: tuple[VoteView, ...]
+    transaction: str
+
+
 class TaskStatus(TaskSummary):
     specification_cid: str
     validation_cid: str
     groups: tuple[GroupView, ...]
     waiting: tuple[Wait, ...]
     left_out: tuple[Absence, ...] = Field(description="Nodes that do not take part, and why.")
+    faults: tuple[Absence, ...] = Field(description="Nodes whose training fails, and the kind of error.")
+    disputes: tuple[DisputeView, ...]
+    organisations: int = Field(description="Those with a node in the task. Each has one vote.")
     privacy: Guarantee | None = Field(description="The most that the task costs any site, if it is private.")
 
 
@@ -93,7 +112,9 @@ class CreditMove(Record):
 class NodeView(Who):
     revoked: bool
     endpoint: str | None = Field(description="A node without one never leads.")
-    reputation: float
+    organisation: str = Field(description="Its name, for a node that is one of its own.")
+    reputation: float = Field(description="The median of `reputations`, or 0.5.")
+    reputations: dict[str, float] = Field(description="By publisher. A task's limit R looks at its own publisher's.")
     tasks: tuple[int, ...] = Field(description="In which it has held a seat.")
 
 
@@ -112,12 +133,6 @@ class VersionView(Record):
     base: int | None = Field(None, description="The version that the group trained from.")
     alpha: float | None = Field(None, description="The mixing weight.")
     staleness: int | None = None
-
-
-class VoteView(Who):
-    choice: str = Field(description="accepted, refused or expired.")
-    score: float | None
-    reason: str | None
 
 
 class RulingView(Record):
@@ -139,7 +154,7 @@ class SubmissionView(Record):
     group: int
     turn: int
     leader: Who
-    outcome: str = Field(description="pending, accepted, refused, expired, discarded, or unfinished at the task's end.")
+    outcome: str = Field(description="pending, accepted, refused, expired, discarded, undone or unfinished.")
     version: int | None
     base: int
     alpha: float | None

@@ -7,9 +7,10 @@ from cachetools import LRUCache
 
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
+from bgfl.keys.keyring import KeyRing
 from bgfl.local.buffers import Data
 from bgfl.protocol import codecs
-from bgfl.protocol.envelope import OVERHEAD, Codec, Payload, TaskKey, seal, unseal
+from bgfl.protocol.envelope import OVERHEAD, Codec, Payload, TaskKey, key_id_of, seal, unseal
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import LedgerRecord
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_RECORD_BYTES, MAX_SPECIFICATION_BYTES, MIB
@@ -33,15 +34,15 @@ class TaskStore:
     def __init__(
         self,
         kubo: KuboClient,
-        key: TaskKey,
+        keys: KeyRing,
         specification: Specification,
         meter: Meter = unmetered,
         spool: Spool | None = None,
     ) -> None:
-        self.key = key
+        self.keys = keys
         self.size_limit = codecs.size_limit(specification.manifest) + OVERHEAD
         self._kubo, self.specification, self._meter = kubo, specification, meter
-        self._timeout = specification.settings.vote.fetch + self.size_limit / MIB
+        self.timeout = specification.settings.vote.fetch + self.size_limit / MIB
         self._lock = threading.Lock()
         self._models: LRUCache[str, Tensors] = LRUCache(min(4, 1 + _MODEL_CACHE_BYTES // self.size_limit))
         self._records: LRUCache[str, LedgerRecord] = LRUCache(16)
@@ -49,9 +50,15 @@ class TaskStore:
         self._prefetched: LRUCache[str, bool] = LRUCache(256)
         self.spool = spool or Spool()
 
+    def seal(self, payload: Payload) -> Data:
+        return seal(payload, self.keys.current)
+
+    def unseal(self, envelope: Data) -> Payload:
+        return unseal(envelope, self.keys.with_id(key_id_of(envelope)))
+
     def put(self, payload: Payload, channel: Channel | None = None) -> str:
         """`channel` counts it as sent, for a file that other sites are bound to fetch."""
-        envelope = seal(payload, self.key)
+        envelope = self.seal(payload)
         if channel:
             self._meter(channel, len(envelope))
         return self.put_sealed(envelope)
@@ -59,9 +66,9 @@ class TaskStore:
     def put_sealed(self, envelope: Data) -> str:
         return self._noted(self._kubo.add(envelope))
 
-    def keep(self, payload: Payload) -> str:
+    def keep(self, payload: Payload, key: TaskKey) -> str:
         """`put`, for what other nodes work out too."""
-        return self._noted(self._kubo.add_if_absent(seal(payload, self.key)))
+        return self._noted(self._kubo.add_if_absent(seal(payload, key)))
 
     def _noted(self, pinned: str) -> str:
         with self._lock:
@@ -72,9 +79,9 @@ class TaskStore:
         if held := self.spool.find(cid):
             payload = held.payload
         else:
-            envelope = self._kubo.cat(cid, limit or self.size_limit, self._timeout)
+            envelope = self._kubo.cat(cid, limit or self.size_limit, self.timeout)
             self._meter("replication", len(envelope))
-            payload = unseal(envelope, self.key)
+            payload = self.unseal(envelope)
         if digest not in (None, payload.digest):
             raise ProtocolError(f"{cid} does not hold the contents with digest {digest}")
         return payload
@@ -103,14 +110,14 @@ class TaskStore:
         with self._lock:
             wanted = [cid for cid in cids if cid not in self._pinned]
         if wanted:
-            self._kubo.pin(wanted, len(wanted) * self._timeout)
+            self._kubo.pin(wanted, len(wanted) * self.timeout)
         with self._lock:
             self._pinned.update(dict.fromkeys(wanted, True))
 
-    def put_model(self, weights: Tensors) -> tuple[str, str]:
-        """Its CID and digest."""
+    def put_model(self, weights: Tensors, epoch: int) -> tuple[str, str]:
+        """Its CID and digest. All voters seal it with the key of one epoch, and so reach one CID."""
         payload = codecs.encode_exactly(weights)
-        cid = self.keep(payload)
+        cid = self.keep(payload, self.keys.since(epoch))
         with self._lock:
             self._models[cid + payload.digest] = weights
         return cid, payload.digest
@@ -147,4 +154,4 @@ class TaskStore:
         """One of the files that a task starts from, whose size the manifest does not give."""
         envelope = self._kubo.cat(cid, limit + MIB, _LARGE_FILE_SECONDS)
         self._meter("replication", len(envelope))
-        return load_tensors(unseal(envelope, self.key).data)
+        return load_tensors(self.unseal(envelope).data)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
+from pydantic_core import to_json
 
 from bgfl.keys.derivation import PeerKey
 from bgfl.keys.identity import Identity
@@ -27,6 +28,14 @@ class Card(Record):
     encryption_key: str = Field(pattern="^[0-9a-f]{64}$")
     peer: str | None = Field(None, pattern=rf"^/(ip4|dns4)/{_HOST.pattern}/tcp/\d{{1,5}}/p2p/\w+$")
     signature: str = ""
+    signed_encryption_key: str = Field("", pattern="^([0-9a-f]{2}){0,128}$")
+    """It vouches for itself. Cards of format 1 lack it, and their nodes announce it when they start."""
+
+    @property
+    def signed_text(self) -> bytes:
+        """Spelled out, since every card that was ever signed depends on it."""
+        names = "format", "name", "address", "encryption_key", "peer"
+        return to_json({name: getattr(self, name) for name in names} | {"signature": ""})
 
     @classmethod
     def of(cls, member: Identity, name: str, host: str | None = None, port: int = SWARM_PORT) -> Card:
@@ -38,16 +47,17 @@ class Card(Record):
             "name": name,
             "address": member.address,
             "encryption_key": member.encryption_key.hex(),
+            "signed_encryption_key": member.signed_encryption_key.hex(),
             "peer": host and f"/{kind}/{host}/tcp/{port}/p2p/{PeerKey(member).id}",
         }
         card = cls.from_user(fields, "the card")
-        return card.model_copy(update={"signature": member.sign("card", card.to_bytes())})
+        return card.model_copy(update={"signature": member.sign("card", card.signed_text)})
 
     @classmethod
     def load(cls, path: Path) -> Card:
         try:
             card = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
-            signer = signer_of("card", card.model_copy(update={"signature": ""}).to_bytes(), card.signature)
+            signer = signer_of("card", card.signed_text, card.signature)
         except OSError as error:
             raise InputError(f"cannot read the card {path}: {error.strerror}") from None
         except ValueError, ProtocolError:

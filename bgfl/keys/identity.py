@@ -10,10 +10,11 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from bgfl.protocol.envelope import TaskKey
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.signatures import address_of, message_hash
+from bgfl.protocol.signatures import address_of, message_hash, signer_of
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _SEALING = b"bgfl task key"
+_KEY_KIND, _KEY_BYTES = "encryption key", 32
 
 
 class Identity:
@@ -36,12 +37,38 @@ class Identity:
     def sign(self, kind: str, message: bytes) -> str:
         return self.sign_hash(message_hash(kind, message)).hex()
 
+    @property
+    def signed_encryption_key(self) -> bytes:
+        """For the chain, where the administrator could otherwise list a key of its own under this address."""
+        return self.encryption_key + bytes.fromhex(self.sign(_KEY_KIND, self.encryption_key))
+
+    def agree(self, public_key: bytes) -> bytes:
+        """The secret that this key shares with the holder of another."""
+        return self._encryption.exchange(X25519PublicKey.from_public_bytes(public_key))
+
     def open_key(self, sealed: bytes) -> TaskKey:
+        return TaskKey(self.open(sealed))
+
+    def open(self, sealed: bytes) -> bytes:
         try:
-            return TaskKey(_SUITE.decrypt(sealed, self._encryption, info=_SEALING))
+            return _SUITE.decrypt(sealed, self._encryption, info=_SEALING)
         except InvalidTag, ValueError:
             raise ProtocolError(f"the task's key was not sealed to {self.address}") from None
 
 
 def seal_key(key: TaskKey, encryption_key: bytes) -> bytes:
-    return _SUITE.encrypt(key.secret, X25519PublicKey.from_public_bytes(encryption_key), info=_SEALING)
+    return seal_to(encryption_key, key.secret)
+
+
+def seal_to(encryption_key: bytes, secret: bytes) -> bytes:
+    return _SUITE.encrypt(secret, X25519PublicKey.from_public_bytes(encryption_key), info=_SEALING)
+
+
+def proven_encryption_key(address: str, signed: bytes) -> bytes:
+    """Empty unless the account signed it, and something can be sealed to it."""
+    key, signature = signed[:_KEY_BYTES], signed[_KEY_BYTES:]
+    try:
+        X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(key))
+        return key if signer_of(_KEY_KIND, key, signature.hex()) == address else b""
+    except ValueError, ProtocolError:
+        return b""

@@ -9,7 +9,6 @@ from bgfl.chain.condition import SelectiveCondition
 from bgfl.ipfs.spool import Held
 from bgfl.leader.session import TaskSession
 from bgfl.local.buffers import Data
-from bgfl.protocol.envelope import unseal
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, StepId
@@ -93,7 +92,7 @@ class StepInbox:
 
     def receive(self, header: SignedHeader, envelope: Data) -> None:
         store = self._session.context.store
-        payload = unseal(envelope, store.key)
+        payload = store.unseal(envelope)
         if (payload.codec, payload.digest) != (header.message.codec, header.message.digest):
             raise ProtocolError("the update is not the one that was signed")
         update = Update(header=header, cid=store.put_sealed(envelope))
@@ -141,7 +140,7 @@ class StepInbox:
                 quorum_at = min(quorum_at, now)
             grace = settings.grace and max(settings.grace, quorum_at - began)
             # With nobody in reach, a pause keeps the leader from filling the chain with empty turns.
-            is_complete = not missing and (bool(updates) or now >= began + settings.silence)
+            is_complete = not missing and (bool(updates or self._failed(turn)) or now >= began + settings.silence)
             if is_complete or now >= min(quorum_at + grace, began + settings.deadline):
                 return updates
             self._changed.wait(_RECHECK_SECONDS)
@@ -151,11 +150,14 @@ class StepInbox:
         """Not a member that has gone silent. One that missed the last turn only if there is nothing else."""
         return {
             seat
-            for seat in self._asked - self._on_time(updates, place)
+            for seat in self._asked - self._on_time(updates, place) - self._failed(turn)
             if self._leads(seat)
             and now - self._heard.get(seat, -math.inf) < self._settings.silence
             and not (updates and turn.members[seat].away)
         }
+
+    def _failed(self, turn: Turn) -> set[int]:
+        return {seat for seat in self._asked if self._session.task.seats[seat].faulted_in == (turn.group, turn.number)}
 
     def _judgeable(self, turn: Turn, place: StepId) -> list[Update]:
         return [

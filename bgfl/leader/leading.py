@@ -3,10 +3,12 @@
 import time
 from dataclasses import dataclass
 
+from bgfl.leader import pacing
 from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
 from bgfl.leader.session import TaskSession
+from bgfl.leader.witness import Witness
 from bgfl.protocol import codecs
-from bgfl.protocol.envelope import Payload, seal
+from bgfl.protocol.envelope import Payload
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.ledger import LedgerRecord, Step, Update
 from bgfl.protocol.merging import apply_change
@@ -14,7 +16,6 @@ from bgfl.protocol.messages import SignedOrder, StepId, WorkOrder
 from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.verify.aggregation import TurnAggregation
-from bgfl.verify.appeals import appealed_update
 
 _STUCK = "a result"
 _LONGEST_START_SECONDS = 15
@@ -33,7 +34,7 @@ class Result:
 
 class Leader:
     def __init__(self, session: TaskSession, inbox: StepInbox) -> None:
-        self.session, self.inbox = session, inbox
+        self.session, self.inbox, self.witness = session, inbox, Witness(session)
         self.last_submitted: tuple[str, Result] | None = None
         """By its record's CID, so that this node's voter need not check it again."""
 
@@ -45,6 +46,7 @@ class Leader:
             self.inbox.stand_down()
         if turn := session.wait_for(self._open_turn):
             self._let_others_start()
+            self._let_others_catch_up()
             try:
                 self.submit(turn, self.aggregate(turn))
             except NotLeaderError:
@@ -90,12 +92,14 @@ class Leader:
             if late and late.header.message.place.order <= entry.update.header.message.place.order:
                 del updates[late.seat]
         for seat in () if earlier else turn.members.keys() - updates.keys():
-            if appealed := appealed_update(self.session.context, turn, seat):
+            if appealed := self.witness.update_of(turn, seat):
+                self.session.context.store.pin([appealed.cid])
                 updates[seat] = appealed
         return [updates[seat] for seat in sorted(updates)]
 
     def submit(self, turn: Turn, result: Result) -> None:
         session, store = self.session, self.session.context.store
+        session.wait_for_key()
         record = store.put_record(result.record)
         change = store.put(result.change, "submission") if result.change else record
         self.last_submitted = record, result
@@ -112,9 +116,17 @@ class Leader:
                 lambda: all(each.versions + bool(each.pending) >= made for each in groups if each.live), left
             )
 
+    def _let_others_catch_up(self) -> None:
+        if group := self.session.group:
+            self.session.wait_for(lambda: not pacing.is_ahead(self.session.task, group), pacing.PAUSE_SECONDS)
+
     def _open_turn(self) -> Turn | None:
         group = self.session.group
-        return group.turn if group and self.session.leads and group.pending is None else None
+        return (
+            group.turn
+            if group and self.session.leads and group.pending is None and not self.session.task.is_closing
+            else None
+        )
 
     def _assignment(self, turn: Turn, step: int, aggregation: TurnAggregation) -> Assignment:
         context = self.session.context
@@ -123,7 +135,8 @@ class Leader:
         self.inbox.note_reach(_STUCK, is_reached=True)
         if aggregation.change is not None:
             weights = apply_change(context.manifest, weights, aggregation.change)
+        self.session.wait_for_key()
         payload = codecs.encode_exactly(weights)
         place = StepId(group=turn.group, turn=turn.number, step=step, base=turn.base)
         work = WorkOrder(scope=context.scope, seat=turn.leader, place=place, digest=payload.digest)
-        return Assignment(SignedOrder.by(self.session.chain.identity, work), seal(payload, context.store.key))
+        return Assignment(SignedOrder.by(self.session.chain.identity, work), context.store.seal(payload))

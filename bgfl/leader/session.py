@@ -46,6 +46,11 @@ class TaskSession:
     def leads(self) -> bool:
         return (turn := self.turn) is not None and turn.leader == self.seat.number
 
+    def wait_for_key(self) -> None:
+        """After a departure, nothing is sealed until there is a key that the leaver lacks."""
+        if not self.context.store.keys.is_current:
+            self.wait_for(lambda: self.context.store.keys.is_current or not self.seat.group)
+
     def trains_in(self, turn: Turn, seat: int) -> bool:
         if self.context.settings.imdus.reliability and not self._attendance.is_asked(turn, seat):
             return False

@@ -46,6 +46,10 @@ class Provenance(Record):
     cid: str
     digest: str
     transaction: str
+    block: int | None = None
+    block_hash: str | None = None
+    """Of the chain's head at export, so that a rewritten past shows."""
+    verified: str | None = None
     chain_id: int
     contract: str
     validation: dict[str, float] = Field(default_factory=dict)
@@ -65,6 +69,7 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         "Transaction": origin.transaction,
         "Chain": origin.chain_id,
         "Contract": origin.contract,
+        "Block at export": f"{origin.block}, {origin.block_hash}",
     }
     contributors = [(node.address, f"{node.rows:,}", f"{node.credit:.3f}") for node in origin.contributors]
     inputs = [(column.name, _treatment(column)) for column in schema.columns]
@@ -84,6 +89,7 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         "## Contributors",
         _table(("Node", "Rows", "Credit"), contributors),
         "## On the chain",
+        _plain(origin.verified or "This version was not made again at export. `bgfl audit` does that."),
         _table(("Item", "Value"), facts.items()),
     ]
     return "\n\n".join(sections) + "\n"

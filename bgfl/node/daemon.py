@@ -8,19 +8,21 @@ from contextlib import suppress
 from filelock import FileLock, Timeout
 
 from bgfl.chain.abi import RevertError
-from bgfl.chain.client import Chain
+from bgfl.chain.client import NEEDS_UPGRADE, Chain
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Role
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
 from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
+from bgfl.node.anchor import Anchor
 from bgfl.node.deadlines import overdue_call
 from bgfl.node.loops import keep_running
 from bgfl.node.participation import Participation
 from bgfl.node.parts import NodeParts
 from bgfl.node.server import Endpoint
 from bgfl.node.site import Site
+from bgfl.protocol.base import FORMAT
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.split.edge import EdgeServer
 
@@ -40,6 +42,7 @@ class Node:
     def __init__(self, site: Site, connection: Connection, identity: Identity, parts: NodeParts | None = None) -> None:
         self._site, self._parts = site, parts or NodeParts()
         self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs, connection.ipfs_peers)
+        self._anchor = Anchor(site.folder, self._chain)
         self._participations: dict[int, Participation] = {}
         self._edge: EdgeServer | None = None
         self._seen_tasks = 0
@@ -91,12 +94,16 @@ class Node:
 
     def _introduce(self, port: int) -> None:
         site, chain = self._site, self._chain
+        if chain.connection.format != FORMAT:
+            raise InputError(NEEDS_UPGRADE)
         chain.reader.refresh()
+        self._anchor.check()
         self._check_admitted()
         with suppress(UnavailableError):  # it may start later, and is checked then
             self._kubo.prepare()
         endpoint = f"http://{site.host}:{port}" if site.endpoint is None else site.endpoint
-        if chain.reader.state.members[chain.identity.address].endpoint != endpoint:
+        own = chain.reader.state.members[chain.identity.address]
+        if own.endpoint != endpoint or not own.encryption_key:
             chain.announce(endpoint)
         log.info("node %s is ready at %s", chain.identity.address, endpoint or "no endpoint")
 
@@ -108,6 +115,7 @@ class Node:
     def _follow_chain(self) -> None:
         try:
             tasks = self._chain.reader.refresh(_WAIT_SECONDS if self._must_keep_up() else 0).tasks
+            self._anchor.check()
         except UnavailableError as error:
             self._note_chain(error)
             self._stopped.wait(_RETRY_SECONDS)

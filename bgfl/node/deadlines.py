@@ -1,12 +1,11 @@
 """Enforcing the contracts' deadlines, which any node may do."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
 from bgfl.chain.client import Chain
-from bgfl.chain.state import GROUPING_SECONDS, Ballot, Outcome, State, Task
+from bgfl.chain.state import GROUPING_SECONDS, State, Subject, Task
 
 _STAGGER_SECONDS = 0.25
 _STAGGER_SLOTS = 8
@@ -20,12 +19,13 @@ def overdue_call(chain: Chain, task: Task) -> Callable[[], None] | None:
         return partial(chain.abandon, task.number) if now >= task.join_by + GROUPING_SECONDS else None
     if task.state != State.RUNNING or not seat:
         return None
+    poll = task.poll
+    if poll and now >= poll.deadline:
+        return partial(chain.expire_vote, task.number, poll)
+    if task.is_closing or (poll and poll.subject == Subject.DISPUTE):
+        return None
     if task.rules.time_limit and task.started and now >= task.started + task.rules.time_limit:
         return partial(chain.expire_task, task.number)
-    if (submission := task.under_vote) and now >= submission.deadline:
-        tally = Counter(vote.ballot for vote in submission.votes.values())
-        leading = tally.most_common(1)[0][0] if tally else Ballot(Outcome.EXPIRED)
-        return partial(chain.expire_vote, task.number, submission.number, leading)
     for group in task.groups.values():
         if group.turn and group.pending is None and now >= task.turn_deadline(group.turn):
             return partial(chain.expire_turn, task.number, group.turn)

@@ -1,5 +1,6 @@
 """A member's line to its leader."""
 
+import base64
 import re
 import time
 from collections.abc import Mapping
@@ -9,10 +10,13 @@ from typing import Literal, Protocol
 
 from urllib3 import BaseHTTPResponse
 
+from bgfl.keys.keyring import MissingKeyError
 from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.local.buffers import Data
 from bgfl.net.routes import Route, read, reason
+from bgfl.protocol.base import Record
+from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Ticket
@@ -38,6 +42,18 @@ def ping_seconds(session: TaskSession) -> float:
 def hold_seconds(session: TaskSession) -> float:
     """How long a request for work is held open. Its answer must come before the member takes it for silence."""
     return max(ping_seconds(session), session.context.settings.step.silence - _ANSWERING_SECONDS)
+
+
+def sealed_text(session: TaskSession, message: Record) -> str:
+    """For an HTTP header. The digest in a message would let a listener confirm a guess at the weights."""
+    return base64.b64encode(session.context.store.seal(Payload.of(Codec.JSON, message.to_bytes()))).decode()
+
+
+def unsealed_text(session: TaskSession, text: str) -> Data:
+    try:
+        return session.context.store.unseal(base64.b64decode(text)).data
+    except ValueError:
+        raise ProtocolError("a header is not in Base64") from None
 
 
 class Link(Protocol):
@@ -79,12 +95,19 @@ class HttpLink:
 
     def work(self) -> Assignment | None:
         headers, body = self._request("work")
-        return Assignment(SignedOrder.from_bytes(headers[WORK].encode()), body) if WORK in headers else None
+        if WORK not in headers:
+            return None
+        try:
+            order = unsealed_text(self._session, headers[WORK])
+        except MissingKeyError:  # the leader may have seen a new key first
+            self._session.chain.reader.refresh()
+            order = unsealed_text(self._session, headers[WORK])
+        return Assignment(SignedOrder.from_bytes(order), body)
 
     def deliver(self, header: SignedHeader, envelope: Data) -> None:
         if not self._nonce:
             self.ping()
-        self._request("update", envelope, {HEADER: header.model_dump_json()})
+        self._request("update", envelope, {HEADER: sealed_text(self._session, header)})
 
     @cached_property
     def _route(self) -> Route:

@@ -16,7 +16,7 @@ from bgfl.node.leader_watch import LeaderWatch
 from bgfl.node.links import Link, ping_seconds
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
-from bgfl.protocol.envelope import Codec, Payload, seal, unseal
+from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.ledger import Update
@@ -61,10 +61,11 @@ class Delivered:
 
 @dataclass(frozen=True)
 class Failed:
-    """Its training raised an error, so it sits out the rest of this turn."""
+    """Its training raised an error, so it says so on the chain, and sits out the rest of this turn."""
 
     place: StepId
     cause: str
+    is_reported: bool = False
 
 
 type MemberState = Idle | Holding | Delivered | Failed
@@ -100,7 +101,9 @@ class GroupMember:
 
     def _work(self, last: Outgoing | None) -> Holding | Failed | None:
         """A leader that has restarted asks again for what this node has already trained."""
-        if (assignment := self._watch.call(self._fetch_work)) is None:
+        assignment = self._watch.call(self._fetch_work)
+        self._watch.note_work(was_given=assignment is not None)
+        if assignment is None:
             return None
         order, base = assignment
         if last and (last.header.message.place, last.base) == (order.place, order.digest):
@@ -122,10 +125,14 @@ class GroupMember:
         if (order.place.group, order.place.turn) not in session.task.turns:
             session.chain.reader.refresh()
         turn = session.task.turns.get((order.place.group, order.place.turn))
-        if turn is None or (turn.leader, turn.base) != (order.seat, order.place.base):
+        if (
+            turn is None
+            or (turn.leader, turn.base) != (order.seat, order.place.base)
+            or turn.base > session.task.head.number
+        ):
             raise ProtocolError("the work is not from the leader of its turn")
         assignment.work.check(session.context.scope, session.task.seats[turn.leader].account)
-        payload = unseal(assignment.sealed_weights, session.context.store.key)
+        payload = session.context.store.unseal(assignment.sealed_weights)
         expected = order.digest if order.place.step else session.task.versions[turn.base].model.digest
         if payload.digest != expected or order.digest != expected:
             raise ProtocolError("the leader sent other weights than its turn starts from")
@@ -144,7 +151,8 @@ class GroupMember:
                 error=self._claimed_error(payload, base, order.place) if context.settings.imdus.claims else None,
             )
             signed = SignedHeader.by(session.chain.identity, header)
-            result.set_result(Outgoing(signed, seal(payload, context.store.key), order.digest))
+            session.wait_for_key()
+            result.set_result(Outgoing(signed, context.store.seal(payload), order.digest))
         except (Exception, SystemExit) as error:  # a task's own code may exit
             result.set_exception(error)
 
@@ -162,11 +170,16 @@ class GroupMember:
         with suppress(UnavailableError, RevertError):  # the work in hand goes on
             self._watch.call(lambda link: link.ping())
 
-    def _sit_out(self, failed: Failed) -> Idle:
-        session = self.session
-        turn = session.task.turns[failed.place.group, failed.place.turn]
-        session.wait_for(lambda: session.turn is not turn)
-        return Idle()
+    def _sit_out(self, failed: Failed) -> Idle | Failed:
+        session, turn = self.session, self.session.task.turns[failed.place.group, failed.place.turn]
+        if not failed.is_reported and session.turn:
+            with suppress(RevertError):  # the turn has just ended
+                session.chain.report_fault(session.task.number, session.seat.number, session.turn, failed.cause)
+        session.chain.reader.refresh(ping_seconds(session))
+        if session.turn is not turn:
+            return Idle()
+        self._ping()
+        return Failed(failed.place, failed.cause, is_reported=True)
 
     def _deliver(self, holding: Holding) -> Holding | Delivered:
         update = holding.update

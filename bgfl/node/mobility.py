@@ -15,16 +15,18 @@ _LAST_TRIES = 3
 """A node that has just woken from sleep may fail once, by calling a leader whose turn has passed."""
 
 
+def note_position(folder: TaskFolder, position: tuple[float, float]) -> None:
+    folder.write(_POSITION, repr(position).encode())
+
+
 def settle(session: TaskSession, folder: TaskFolder, position: tuple[float, float]) -> None:
     """Acts once on each new position, so that it undoes no move that the operator has made since."""
-    claim = session.task.claims[session.seat.account]
-    here = repr(tuple(round(1000 * kilometres) for kilometres in position)).encode()
-    if here != (folder.read(_POSITION) or repr((claim.x, claim.y)).encode()):
+    if folder.read(_POSITION) != repr(position).encode():
         if session.seat.group:
             group = move(session.chain, session.task, position=position)
             log.info("task %d: the site has moved, and group %d is nearest", session.task.number, group)
             session.chain.reader.refresh()
-        folder.write(_POSITION, here)
+        note_position(folder, position)
 
 
 class Roamer:

@@ -2,15 +2,19 @@
 
 import logging
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from bgfl.chain.abi import RevertError
+from bgfl.chain.authorship import check_signed
 from bgfl.chain.client import Chain
 from bgfl.chain.state import State, Task
 from bgfl.data.rows import Rows
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
 from bgfl.ipfs.store import TaskStore, fetch_specification
+from bgfl.keys.keyring import KeyRing
+from bgfl.leader import rota
 from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.node.devices import CrewTrainer, gather_crew
@@ -18,9 +22,10 @@ from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import CannotJoinError, check_can_follow, claimed_rows, load_rows, make_claim, offered_dataset
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
-from bgfl.node.mobility import settle
+from bgfl.node.mobility import note_position, settle
 from bgfl.node.parts import NodeParts
 from bgfl.node.privacy import BudgetedTrainer, check_budget, check_terms, ledger_of
+from bgfl.node.rekeying import rekey_when_due
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.task import Specification
@@ -55,8 +60,7 @@ class Participation:
         if self.at_work is None:
             return self.task.state == State.OPEN and not self._is_settled
         session = self.at_work[0]
-        latest = self.task.under_vote or (self.task.submissions[-1] if self.task.submissions else None)
-        return session.leads or latest is None or latest.plenary or session.seat.number in latest.committee
+        return session.leads or rota.is_on_call(self.task, session.seat)
 
     def close(self) -> None:
         self._closed.set()
@@ -93,6 +97,10 @@ class Participation:
         task = self.task
         path = offered_dataset(self._site, task).path
         try:
+            check_signed(self._chain, task)
+        except ProtocolError as error:
+            raise CannotJoinError("it cannot confirm that the publisher signed the task", error) from None
+        try:
             specification = fetch_specification(self._kubo, task.specification)
         except ProtocolError as error:
             raise CannotJoinError("it cannot read the task's specification", error) from None
@@ -102,6 +110,7 @@ class Participation:
         rows = load_rows(path, specification, secret) if path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
             check_budget(self._site, task, self._scope, specification, claimed_rows(rows))
+            note_position(self._folder, self._site.position)
             try:
                 self._chain.join(task.number, self._parts.claim(make_claim(self._site, self._chain, rows)))
             except RevertError as error:
@@ -120,8 +129,8 @@ class Participation:
 
     def _start_work(self, specification: Specification, rows: Rows | Crew) -> None:
         task, chain, parts = self.task, self._chain, self._parts
-        key = chain.identity.open_key(task.sealed_keys[self._address])
-        store = TaskStore(self._kubo, key, specification, parts.meter, Spool(self._site.folder))
+        keys = KeyRing.from_bytes(chain.identity.open(task.sealed_keys[self._address]), task.epochs, chain.identity)
+        store = TaskStore(self._kubo, keys, specification, parts.meter, Spool(self._site.folder))
         seat = task.seats[task.seat_of[self._address]]
         session = TaskSession(chain, TaskContext(task, self._scope, store), seat, self._closed)
         settle(session, self._folder, self._site.position)
@@ -139,10 +148,12 @@ class Participation:
         if specification.settings.privacy.guarantee:
             ledger = ledger_of(self._site, task.label.dataset)
             trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, claimed_rows(rows))
-        roles = {
+        roles: dict[str, Callable[[], None]] = {
             "member": parts.member(session, trainer, link_to, self._folder).serve,
             "leader": leader.serve,
             "voter": parts.voter(session, leader).serve,
+            "witness": leader.witness.serve,
+            "keys": partial(rekey_when_due, session),
         }
         self.at_work = session, inbox
         for role, serve in roles.items():

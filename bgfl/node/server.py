@@ -10,7 +10,7 @@ from http import HTTPStatus
 from bgfl.leader.inbox import NotLeaderError, ReplayError, StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.net.server import Answer, Request, Server, body_of, in_thread, refusal
-from bgfl.node.links import HEADER, NONCE, TICKET, WORK, hold_seconds
+from bgfl.node.links import HEADER, NONCE, TICKET, WORK, hold_seconds, sealed_text, unsealed_text
 from bgfl.node.site import Site
 from bgfl.node.uploads import Uploads
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError
@@ -72,13 +72,13 @@ class Endpoint:
         if ticket.action == "ping":
             inbox.hear_from(ticket.seat)
         elif ticket.action == "update":
-            self._take_update(request, ticket, inbox)
+            self._take_update(request, ticket, session, inbox)
         elif assignment := inbox.work_for(ticket.seat, hold_seconds(session)):
-            return Answer(HTTPStatus.OK, assignment.sealed_weights, {WORK: assignment.work.model_dump_json()})
+            return Answer(HTTPStatus.OK, assignment.sealed_weights, {WORK: sealed_text(session, assignment.work)})
         return Answer(HTTPStatus.NO_CONTENT)
 
-    def _take_update(self, request: Request, ticket: Ticket, inbox: StepInbox) -> None:
-        header = SignedHeader.from_bytes(request.headers.get(HEADER, "").encode())
+    def _take_update(self, request: Request, ticket: Ticket, session: TaskSession, inbox: StepInbox) -> None:
+        header = SignedHeader.from_bytes(unsealed_text(session, request.headers.get(HEADER, "")))
         if header.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
             raise ProtocolError("the update is not the one that the ticket admits")
         inbox.check(header)

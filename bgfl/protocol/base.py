@@ -1,14 +1,16 @@
 """The base of every record that is stored, sent or read from a user's file."""
 
 from difflib import get_close_matches
-from typing import Any, Self, get_args
+from typing import Any, Final, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bgfl.local.buffers import Data
 from bgfl.protocol.errors import InputError, ProtocolError
 
-FORMAT = 1
+FORMAT: Final = 2
+Format = Literal[1, 2]
+"""Those that can be read. Only the last is written."""
 
 
 class Record(BaseModel):

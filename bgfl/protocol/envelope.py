@@ -1,15 +1,17 @@
-"""The one envelope for all that is stored or sent: format version, codec, key and digest, then the payload.
+"""The one envelope for all that is stored or sent: format version, codec, key and tag, then the payload.
 
 Sealing is deterministic, so voters who reach the same weights reach the same CID. It reveals only whether two payloads
-are equal. Each envelope has an AES-GCM key of its own, derived from the task's key and the header. The header holds the
-payload's SHA-256, so no key ever seals two different texts, and the nonce can be fixed.
+are equal. Each envelope has an AES-GCM key of its own, derived from the task's key and the header. The tag is a keyed
+hash of the payload, so no key ever seals two different texts, the nonce can be fixed, and no guess can be confirmed.
 """
 
 import hashlib
+import hmac
 import secrets
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import get_args
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -17,7 +19,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 
 from bgfl.local.buffers import Data, new_buffer
-from bgfl.protocol.base import FORMAT
+from bgfl.protocol.base import FORMAT, Format
 from bgfl.protocol.errors import ProtocolError
 
 _MAGIC = b"BGFL"
@@ -59,7 +61,7 @@ class Payload:
 
 def seal(payload: Payload, key: TaskKey | None) -> Data:
     """With no key the payload stays readable, as a specification must be before anyone has joined."""
-    header = _HEADER.pack(_MAGIC, FORMAT, payload.codec, key.id if key else _NO_KEY, bytes.fromhex(payload.digest))
+    header = _HEADER.pack(_MAGIC, FORMAT, payload.codec, key.id if key else _NO_KEY, _tag(payload, key))
     if key is None:
         return header + payload.data
     envelope = new_buffer(len(payload.data) + OVERHEAD)
@@ -68,13 +70,16 @@ def seal(payload: Payload, key: TaskKey | None) -> Data:
     return envelope.toreadonly()
 
 
+def key_id_of(envelope: Data) -> bytes:
+    key_id: bytes = _HEADER.unpack(_header_of(envelope))[3]
+    return key_id
+
+
 def unseal(envelope: Data, key: TaskKey | None) -> Payload:
-    header, body = bytes(envelope[: _HEADER.size]), memoryview(envelope)[_HEADER.size :]
-    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
-        raise ProtocolError("not a BGFL envelope")
-    _, version, codec, key_id, digest = _HEADER.unpack(header)
-    if version != FORMAT:
-        raise ProtocolError(f"the envelope has format {version}, and this release reads format {FORMAT}")
+    header, body = _header_of(envelope), memoryview(envelope)[_HEADER.size :]
+    _, version, codec, key_id, tag = _HEADER.unpack(header)
+    if version not in get_args(Format):
+        raise ProtocolError(f"the envelope has format {version}, and this release reads up to format {FORMAT}")
     if codec not in set(Codec):
         raise ProtocolError(f"the envelope names an unknown codec, {codec}")
     if key_id != (key.id if key else _NO_KEY):
@@ -86,9 +91,21 @@ def unseal(envelope: Data, key: TaskKey | None) -> Payload:
         except InvalidTag, ValueError:
             raise ProtocolError("the envelope was altered or cut short") from None
     payload = Payload.of(Codec(codec), body.toreadonly())
-    if payload.digest != digest.hex():
-        raise ProtocolError("the envelope's contents do not match its digest")
+    if tag != _tag(payload, key if version > 1 else None):  # format 1 used no key for it
+        raise ProtocolError("the envelope's contents do not match its tag")
     return payload
+
+
+def _header_of(envelope: Data) -> bytes:
+    header = bytes(envelope[: _HEADER.size])
+    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
+        raise ProtocolError("not a BGFL envelope")
+    return header
+
+
+def _tag(payload: Payload, key: TaskKey | None) -> bytes:
+    digest = bytes.fromhex(payload.digest)
+    return hmac.digest(key.secret, b"bgfl envelope tag" + digest, "sha256") if key else digest
 
 
 def _cipher(key: TaskKey, header: bytes) -> AESGCM:

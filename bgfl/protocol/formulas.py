@@ -8,6 +8,7 @@ from bgfl.protocol.verdicts import Verdict
 CreditRule = Literal["verdicts", "sigmoid", "none"]
 
 MAX_PACE = 2 * ONE
+FIRST_CREDIT = 500_000
 CREDIT_RISE = 200_000
 CREDIT_FALL = 300_000
 MIN_CREDIT = 10_000
@@ -48,6 +49,11 @@ def next_credit(rule: CreditRule, credit: int, verdict: Verdict, mark: int) -> i
 def penalised(credit: int) -> int:
     """The credit left to a leader whose submission was refused, or a voter who opposed the majority."""
     return max(MIN_CREDIT, credit // 4)
+
+
+def are_close(score: int, other: int) -> bool:
+    """Whether two honest machines could have measured these scores: within 0.5% of `score`, or 0.005 below one."""
+    return 200 * abs(score - other) <= max(abs(score), ONE)
 
 
 def _sigmoid(x: int) -> int:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bgfl.protocol.merging import ONE
 from bgfl.protocol.settings import GroupSettings
 from bgfl.protocol.tensors import Array
 
@@ -54,13 +53,6 @@ def select(claims: Mapping[str, Claim], most: int, least_compute: int) -> list[s
             break
         taken[taken.index(weakest)] = spare
     return taken
-
-
-def first_credits(claims: Mapping[str, Claim]) -> dict[str, int]:
-    """Between 0.4 and 0.6 in order of contribution. Rows weigh on their own, so credit must not count them again."""
-    worth = contributions(claims)
-    mean = statistics.fmean(worth.values())
-    return {node: round(ONE * (0.5 + 0.1 * math.tanh(value - mean))) for node, value in worth.items()}
 
 
 def cluster(claims: Mapping[str, Claim], settings: GroupSettings, seed: int) -> list[list[str]]:

@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
 
-from bgfl.protocol.base import Record
+from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.messages import Cid, Count, Scope, SignedHeader
 from bgfl.protocol.screening.rule import Reading
@@ -45,7 +45,7 @@ class Step(Record):
 
 
 class LedgerRecord(Record):
-    format: Literal[1] = 1
+    format: Format = FORMAT
     scope: Scope
     group: Count
     turn: Count

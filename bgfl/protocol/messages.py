@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 from pydantic_core import from_json, to_json
 
-from bgfl.protocol.base import Record
+from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.envelope import Codec
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.formulas import MAX_MARK
@@ -17,7 +17,7 @@ Count = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Scope(Record):
-    format: Literal[1] = 1
+    format: Format = FORMAT
     chain: int
     contract: str
     task: int

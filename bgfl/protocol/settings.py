@@ -23,9 +23,14 @@ class SelectionSettings(Record):
     latency: float = Field(
         60, gt=0, le=3600, description="C: the most seconds that a node may take to reach the chain."
     )
-    reputation: float = Field(0, ge=0, le=1, description="R: the least reputation. A newcomer has 0.5.")
+    reputation: float = Field(
+        0, ge=0, le=1, description="R: the least reputation with this publisher. A newcomer has 0.5."
+    )
     min_nodes: int = Field(2, ge=1, le=65_535, description="With fewer eligible nodes the task fails.")
     max_nodes: int = Field(65_535, ge=1, le=65_535, description="Take this many at most, by contribution.")
+    participants: tuple[str, ...] = Field(
+        (), description="Members or organisations that may take part; by default those in your connection file."
+    )
     window: int = Field(120, ge=1, le=_WEEK, description="Seconds to join. It ends early once all have answered.")
 
 
@@ -58,7 +63,7 @@ class VoteSettings(Record):
 
 
 class StopSettings(Record):
-    rounds: int = Field(30, ge=1, le=1_000_000, description="A round is as many submissions as there are groups.")
+    rounds: int = Field(30, ge=1, le=1_000_000, description="A round has about one submission from each group.")
     target: float | None = Field(None, description="Stop once the validation score is this good.")
     patience: int = Field(0, ge=0, le=1_000_000, description="Stop after this many rounds with no gain; 0 is off.")
     time_limit: int = Field(0, ge=0, le=52 * _WEEK, description="Stop after this many seconds; 0 is off.")

@@ -2,12 +2,11 @@
 
 import hashlib
 import math
-from typing import Literal
 
 from pydantic import Field
 
 from bgfl.protocol.appfl_settings import Guarantee
-from bgfl.protocol.base import Record
+from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
@@ -17,7 +16,7 @@ from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest
 
 MAX_SCORE = 2**55 - 1
-"""As a target, it is never reached."""
+"""As a target, it stands for none."""
 
 
 class UnknownRuleError(InputError):
@@ -27,7 +26,7 @@ class UnknownRuleError(InputError):
 class Label(Record):
     """Enough to list a task and read its scores from the chain alone."""
 
-    format: Literal[1] = 1
+    format: Format = FORMAT
     name: str
     description: str
     dataset: str
@@ -51,7 +50,7 @@ class Label(Record):
 class Specification(Record):
     """Readable by the whole consortium, since a node needs it to decide whether to join."""
 
-    format: Literal[1] = 1
+    format: Format = FORMAT
     settings: TaskSettings
     data_schema: Schema
     manifest: Manifest
@@ -59,11 +58,11 @@ class Specification(Record):
     code: str | None
     keys: dict[str, str]
     """The task's key, sealed to the publisher and to each auditor, by address."""
-    screening_rule: str = Field("validation-1", max_length=64)
+    screening_rule: str = Field(rule.FIRST_RULE, max_length=64)
     """Sites that screened by different rules would punish each other. Format 1 had one rule, and did not name it."""
 
     def check_rule(self) -> None:
-        if self.screening_rule != rule.RULE:
+        if self.screening_rule != (rule.RULE if self.format == FORMAT else rule.FIRST_RULE):
             raise UnknownRuleError(f"this release lacks the task's screening rule, {self.screening_rule!r}; upgrade")
 
     @property

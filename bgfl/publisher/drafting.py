@@ -53,6 +53,7 @@ class Draft:
             vote_seconds=max(self.settings.vote.deadline or self._vote_seconds() + delay, delay),
             target=MAX_SCORE if stop.target is None else self.label.to_chain(stop.target),
             credit_rule=self.settings.credit_rule,
+            rounds_need_majority=step.quorum > 0,
         )
 
     def _vote_seconds(self) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from bgfl.chain.client import Chain
 from bgfl.chain.state import Task, Version
 from bgfl.ipfs.store import TaskStore
 from bgfl.learning.export import DESCRIPTION, WEIGHTS, Contributor, Provenance, export_model, load_export
@@ -20,9 +21,17 @@ def check_free(folder: Path, scope: Scope) -> None:
 
 
 def export_version(
-    task: Task, scope: Scope, store: TaskStore, version: Version, folder: Path, test: Mapping[str, float] | None = None
+    chain: Chain,
+    task: Task,
+    store: TaskStore,
+    version: Version,
+    folder: Path,
+    verified: str | None,
+    test: Mapping[str, float] | None = None,
 ) -> None:
-    specification, score = store.specification, task.score_of(version)
+    """`verified` says how the version was checked."""
+    specification, score, scope = store.specification, task.score_of(version), chain.connection.scope(task.number)
+    block = chain.reader.block
     provenance = Provenance(
         task=task.number,
         name=task.label.name,
@@ -30,6 +39,9 @@ def export_version(
         cid=version.model.cid,
         digest=version.model.digest,
         transaction=version.transaction,
+        block=block,
+        block_hash=chain.rpc.block(block)["hash"],
+        verified=verified,
         chain_id=scope.chain,
         contract=scope.contract,
         validation={} if score is None else {task.label.metric: score},

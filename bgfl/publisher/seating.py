@@ -9,7 +9,7 @@ from bgfl.chain.client import Chain, GroupPlan, Pick
 from bgfl.chain.state import Consortium, Role, State, Task
 from bgfl.keys.identity import seal_key
 from bgfl.protocol.envelope import TaskKey
-from bgfl.protocol.grouping import Claim, cluster, first_credits, median_rows, select
+from bgfl.protocol.grouping import Claim, cluster, contributions, median_rows, select
 from bgfl.protocol.settings import TaskSettings
 
 _SEATS_PER_TRANSACTION = 60
@@ -37,19 +37,24 @@ def select_and_group(chain: Chain, task: Task, settings: TaskSettings, key: Task
 def _seat(chain: Chain, task: Task, settings: TaskSettings, key: TaskKey) -> None:
     consortium = chain.reader.state
     with chain.reader.changed:
-        eligible = {node: claim for node, claim in task.claims.items() if consortium.has_role(node, Role.NODE)}
+        eligible = {node: claim for node, claim in task.claims.items() if _is_eligible(consortium, settings, node)}
     taken = select(eligible, settings.selection.max_nodes, task.requirements.compute) if eligible else []
     # In an order that does not depend on addresses or on who answered first, so that a seed gives the same seats.
     claims = {node: eligible[node] for node in sorted(taken, key=lambda node: (consortium.name_of(node), node))}
     if len(claims) < task.requirements.nodes or sum(c.compute for c in claims.values()) < task.requirements.compute:
         chain.abandon(task.number)
     else:
-        credits = first_credits(claims)
-        picks = {n: Pick(n, credits[n], seal_key(key, consortium.members[n].encryption_key)) for n in claims}
+        worth = contributions(claims)
+        picks = {n: Pick(n, seal_key(key, consortium.members[n].encryption_key)) for n in claims}
         groups = (nodes for nodes in _groups(claims, settings) if nodes[0] not in task.seat_of)  # after an interruption
-        batches = list(_batches([_plan(nodes, claims, picks) for nodes in groups]))
+        batches = list(_batches([_plan(nodes, claims, picks, worth) for nodes in groups]))
         for batch in batches:
             chain.form_groups(task.number, median_rows(list(claims.values())), batch, last=batch is batches[-1])
+
+
+def _is_eligible(consortium: Consortium, settings: TaskSettings, node: str) -> bool:
+    is_ready = consortium.has_role(node, Role.NODE) and bool(consortium.members[node].encryption_key)
+    return is_ready and node in settings.selection.participants
 
 
 def _groups(claims: Mapping[str, Claim], settings: TaskSettings) -> Iterator[list[str]]:
@@ -58,9 +63,14 @@ def _groups(claims: Mapping[str, Claim], settings: TaskSettings) -> Iterator[lis
         yield from (nodes[part::parts] for part in range(parts))
 
 
-def _plan(nodes: list[str], claims: Mapping[str, Claim], picks: Mapping[str, Pick]) -> GroupPlan:
+def _plan(
+    nodes: list[str], claims: Mapping[str, Claim], picks: Mapping[str, Pick], worth: Mapping[str, float]
+) -> GroupPlan:
+    """The greatest contribution leads first. A claim buys no more than that, and no credit."""
     x, y = statistics.fmean(claims[node].x for node in nodes), statistics.fmean(claims[node].y for node in nodes)
-    return GroupPlan(round(x), round(y), [picks[node] for node in nodes])
+    return GroupPlan(
+        nodes.index(max(nodes, key=worth.__getitem__)), round(x), round(y), [picks[node] for node in nodes]
+    )
 
 
 def _batches(plans: list[GroupPlan]) -> Iterator[list[GroupPlan]]:

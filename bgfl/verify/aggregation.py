@@ -61,7 +61,7 @@ class TurnAggregation:
             return weight, ()
         whole = Changes(context.manifest, lambda _: change)
         prober = context.evaluator.prober(context.model(turn.base), context.model(head), whole, turn.others_weight)
-        readings = Readings(prober, recorded, self.doubts)
+        readings = Readings(context.task, prober, recorded, self.doubts)
         return screen({turn.leader: weight}, readings.take)[turn.leader].weight, readings.finish()
 
 

@@ -1,6 +1,6 @@
 """A member that is left out posts its update on chain, and its group's next record must judge it."""
 
-from bgfl.protocol.errors import ProtocolError, UnavailableError
+from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import SignedHeader
 from bgfl.protocol.turn import Turn
@@ -18,16 +18,15 @@ def check_header(context: TaskContext, turn: Turn, header: SignedHeader, step: i
         raise ProtocolError(f"the update of seat {header.message.seat} names the wrong base")
 
 
-def appealed_update(context: TaskContext, turn: Turn, seat: int) -> Update | None:
-    """The update that the seat's appeal names, if it has one that can be fetched and judged."""
-    appeal = turn.members[seat].appeal
-    if appeal is None:
-        return None
+def fetch_appealed(context: TaskContext, appeal: str) -> Update:
+    update = Update.from_bytes(context.store.get(appeal, limit=_MAX_APPEAL_BYTES).data)
+    fetch_update(context, update)
+    return update
+
+
+def can_be_judged(context: TaskContext, turn: Turn, seat: int, update: Update) -> bool:
     try:
-        update = Update.from_bytes(context.store.get(appeal, limit=_MAX_APPEAL_BYTES).data)
         check_header(context, turn, update.header, 0)
-        fetch_update(context, update)
-        context.store.pin([update.cid])
-    except ProtocolError, UnavailableError:
-        return None
-    return update if update.seat == seat else None
+    except ProtocolError:
+        return False
+    return update.seat == seat

@@ -41,7 +41,7 @@ class OpenAggregator:
         changes = Changes(context.manifest, load)
         others_weight = self._turn.others_weight + self._unheard_weight(updates)
         prober = context.evaluator.prober(given.base, given.model, changes, others_weight)
-        readings = Readings(prober, recorded.readings if recorded else None, doubts)
+        readings = Readings(context.task, prober, recorded.readings if recorded else None, doubts)
         rulings = self._rulings(updates, load, marks, readings.take)
         entries = tuple(Entry(update=each, ruling=rulings[each.seat], mark=marks[each.seat]) for each in updates)
         step = Step(head=given.head, entries=entries, readings=readings.finish())

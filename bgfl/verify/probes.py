@@ -21,6 +21,11 @@ _QUANTITY_STRATA = 10
 _MOST_DIMENSIONS = 9
 _FAINT = 1e-4
 _NARROW = 0.1
+_JOLT = 2.0**-20
+"""Sixteen times what rounding does to a weight."""
+STEADY = 2e-4
+"""A model with no more tremor than this gives every machine the same readings, within their tolerance."""
+_WORST_LOSS = round(MAX_ROW_LOSS * ONE)
 
 Evaluate = Callable[[Tensors, Rows], tuple[Array, Array]]
 """A model's outputs for some rows, and each row's loss."""
@@ -95,6 +100,17 @@ class ValidationScorer:
             own_gain=self._own_gain(base, trained, favoured),
         )
 
+    def tremor(self, model: Tensors) -> float:
+        """How far outputs move when weights are jolted. Large weights that cancel leave outputs of pure rounding."""
+        random = np.random.default_rng(0)
+        jolted = {
+            name: np.asarray(tensor * (1 + _JOLT * (2 * random.integers(2, size=tensor.shape) - 1)), tensor.dtype)
+            for name, tensor in sorted(model.items())
+            if tensor.dtype.kind == "f"
+        }
+        before, after = (_contrasts(self.response(each).outputs) for each in (model, model | jolted))
+        return float((np.abs(after - before) / (1 + np.abs(before))).max())
+
     def _own_gain(self, base: Response, trained: Response, favoured: Array) -> int:
         """The gain on rows like the node's own, judging by what its model predicts."""
         y = self._solo.rows.y
@@ -129,9 +145,17 @@ class Prober:
     def measure(self, probe: Probe) -> Reading:
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(probe, Solo):
-                trained = apply_change(self.changes.manifest, self.base, self.changes.load(probe.seat))
-                return tuple(self.scorer.compare(self._base_response, self.scorer.response(trained)))
-            return (self.scorer.loss(self._blended(dict(probe.weights))),)
+                return tuple(self.scorer.compare(self._base_response, self.scorer.response(self._model(probe))))
+            return (self.scorer.loss(self._model(probe)),)
+
+    def tremor(self, probe: Probe) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.scorer.tremor(self._model(probe))
+
+    def _model(self, probe: Probe) -> Tensors:
+        if isinstance(probe, Solo):
+            return apply_change(self.changes.manifest, self.base, self.changes.load(probe.seat))
+        return self._blended(dict(probe.weights))
 
     def _blended(self, weights: dict[int, int]) -> Tensors:
         if not (total := sum(weights.values())):
@@ -142,6 +166,11 @@ class Prober:
     @cached_property
     def _base_response(self) -> Response:
         return self.scorer.response(self.base)
+
+
+def unsteady_reading(probe: Probe) -> Reading:
+    """Stands for the reading of a model that has too much tremor. It is as bad as one can be."""
+    return tuple(SoloReading(0, _WORST_LOSS, 0, 0, 0, 0)) if isinstance(probe, Solo) else (_WORST_LOSS,)
 
 
 def agrees(recorded: Reading, measured: Reading) -> bool:

@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 
+from bgfl.chain.state import Outcome, Task
 from bgfl.protocol.screening.rule import Probe, Reading
 from bgfl.verify.faults import FaultError
-from bgfl.verify.probes import Prober, agrees
+from bgfl.verify.probes import STEADY, Prober, agrees, unsteady_reading
 
 _DOUBT_BAND = 4
+"""A band between right and wrong keeps a leader from setting honest voters against each other."""
 
 
 class Readings:
     """Measures each probe. Given a record, it answers with the recorded integers, so that verdicts replay exactly."""
 
-    def __init__(self, prober: Prober, recorded: Sequence[Reading] | None, doubts: list[str]) -> None:
+    def __init__(self, task: Task, prober: Prober, recorded: Sequence[Reading] | None, doubts: list[str]) -> None:
         self._prober, self._recorded, self._doubts = prober, recorded, doubts
+        self._knows_tremor = task.format > 1
+        # Looking for tremor doubles a leader's work, so it begins once voters have let a submission expire.
+        self._is_wary = recorded is None and any(each.outcome == Outcome.EXPIRED for each in task.submissions)
         self._taken: list[Reading] = []
 
     def take(self, probe: Probe) -> Reading:
         reading = self._prober.measure(probe)
         if self._recorded is not None:
-            reading = self._checked(self._recorded, reading)
+            reading = self._checked(self._recorded, probe, reading)
+        elif self._is_wary and self._prober.tremor(probe) > STEADY:
+            reading = unsteady_reading(probe)
         self._taken.append(reading)
         return reading
 
@@ -28,16 +35,18 @@ class Readings:
             raise FaultError("the record has losses that screening never asks for")
         return tuple(self._taken)
 
-    def _checked(self, recorded: Sequence[Reading], measured: Reading) -> Reading:
-        index = len(self._taken)
-        if index >= len(recorded) or len(recorded[index]) != len(measured):
-            raise FaultError(f"the record lacks loss {index + 1}, which screening asks for")
-        if not agrees(recorded[index], measured):
-            # A band between right and wrong keeps a leader from setting honest voters against each other.
-            nearer = tuple(
-                ours + (theirs - ours) // _DOUBT_BAND for theirs, ours in zip(recorded[index], measured, strict=True)
-            )
-            if not agrees(nearer, measured):
-                raise FaultError(f"recorded loss {index + 1} is not what the updates give")
-            self._doubts.append(f"recorded loss {index + 1} is at the edge of the tolerance")
-        return recorded[index]
+    def _checked(self, recorded: Sequence[Reading], probe: Probe, measured: Reading) -> Reading:
+        number = len(self._taken) + 1
+        if number > len(recorded) or len(theirs := recorded[number - 1]) != len(measured):
+            raise FaultError(f"the record lacks loss {number}, which screening asks for")
+        if agrees(theirs, measured):
+            return theirs
+        if self._knows_tremor and self._prober.tremor(probe) > STEADY / _DOUBT_BAND:
+            if theirs != unsteady_reading(probe):
+                self._doubts.append(f"recorded loss {number} is of a model that no two machines measure alike")
+            return theirs
+        nearer = tuple(ours + (other - ours) // _DOUBT_BAND for other, ours in zip(theirs, measured, strict=True))
+        if not agrees(nearer, measured):
+            raise FaultError(f"recorded loss {number} is not what the updates give")
+        self._doubts.append(f"recorded loss {number} is at the edge of the tolerance")
+        return theirs

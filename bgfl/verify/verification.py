@@ -8,10 +8,9 @@ from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.ledger import LedgerRecord
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.tensors import Tensors
-from bgfl.protocol.turn import Turn
 from bgfl.protocol.weighting import with_momentum
 from bgfl.verify.aggregation import TurnAggregation
-from bgfl.verify.appeals import appealed_update, check_header
+from bgfl.verify.appeals import check_header
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
 
@@ -52,14 +51,18 @@ def _verify(context: TaskContext, submission: Submission, full: bool, keeps: boo
     turn, record = submission.turn, context.store.record(submission.record)
     _check_form(context, submission, record)
     aggregation = TurnAggregation(context, turn)
-    aggregation.doubts += _check_appeals(context, turn, record)
     weight, change = max(sum(step.weights.values()) for step in record.steps), None
     if full:
         for step in record.steps:
             aggregation.add_step([entry.update for entry in step.entries], step.head, step)
     if weight:
         computed = aggregation.encoded_change()
-        is_stored = keeps and computed and context.store.keep(computed) == submission.change
+        is_stored = (
+            keeps
+            and computed
+            and context.store.keys.is_current
+            and context.store.keep(computed, context.store.keys.current) == submission.change
+        )
         payload = computed if computed and is_stored else context.store.get(submission.change)
         if full and payload != computed:
             raise FaultError("the group's model is not the average of the updates that were kept")
@@ -91,18 +94,9 @@ def _check_form(context: TaskContext, submission: Submission, record: LedgerReco
             if order <= latest.get(entry.update.seat, (0, 0)):
                 raise FaultError(f"the update of seat {entry.update.seat} is replayed from an earlier step")
             latest[entry.update.seat] = order
+    judged = {entry.update.seat for entry in record.entries}
+    for seat, member in turn.members.items():
+        if member.appeal and seat not in judged and seat not in record.void_appeals:
+            raise FaultError(f"the record omits the update that seat {seat} posted on chain")
     if submission.judgements != record.judgements(turn):
         raise FaultError("the verdicts on chain are not those of the record")
-
-
-def _check_appeals(context: TaskContext, turn: Turn, record: LedgerRecord) -> list[str]:
-    """Whether a file could be fetched cannot be proved afterwards, so a void appeal is at most a doubt."""
-    judged, doubts = {entry.update.seat for entry in record.entries}, []
-    for seat in (seat for seat, member in turn.members.items() if member.appeal and seat not in judged):
-        if seat not in record.void_appeals:
-            raise FaultError(f"the record omits the update that seat {seat} posted on chain")
-        if appealed_update(context, turn, seat):
-            doubts.append(
-                f"the leader says that it could not fetch the update that seat {seat} posted, but it is there"
-            )
-    return doubts

@@ -18,8 +18,10 @@ contract AdmitTest is Deployed {
         Consortium.Admission[] memory list = admission(node(1), 1);
         list[0].name = text(257);
         admitRefused(list, TextTooLong.selector);
-        list[0].encryptionKey = 0;
-        admitRefused(list, bad);
+        (list[0].name, list[0].organisation) = ("", text(257));
+        admitRefused(list, TextTooLong.selector);
+        (list[0].organisation, list[0].encryptionKey) = ("", new bytes(257));
+        admitRefused(list, TextTooLong.selector);
     }
 
     function test_refusesAnAccountThatCannotBeFunded() public {
@@ -35,7 +37,7 @@ contract AdmitTest is Deployed {
     function test_refusesALongEndpoint() public {
         admit(node(1), 1);
         refused(node(1), TextTooLong.selector);
-        consortium.announce(text(257));
+        consortium.announce(text(257), "key");
         announce(1, text(256));
         require(consortium.isReachable(node(1)));
     }
@@ -49,16 +51,13 @@ contract AdmitTest is Deployed {
         require(!consortium.isPublisher(node(1)) && consortium.isPublisher(node(2)) && consortium.isNode(node(2)));
     }
 
-    function test_reputationRemembersFiveTasks() public {
-        runTask(1, 2);
-        same(consortium.reputationOf(node(2)), HALF, "the prior");
-        submit(1, ALL, bytes.concat(judge(1, Verdict.Helpful), judge(2, Verdict.Harmful)));
-        decide(Outcome.Accepted, 0);
-        same(consortium.reputationOf(node(1)), 550_000, "helpful");
-        for (uint256 i; i < 5; ++i) {
-            same(consortium.reputationOf(node(2)), 425_000, "harmful");
-            runTask(1, 2);
-        }
-        same(consortium.reputationOf(node(2)), HALF, "forgotten");
+    function test_anAccountIsItsOwnOrganisationUnlessOneIsNamed() public {
+        (employer[1], employer[3]) = ("clinic", "clinic");
+        runTask(1, 4);
+        same(seatAt(3).organisation, seatAt(1).organisation, "colleagues");
+        same(inspector.electorateOf(task).length, 3, "organisations");
+        employer[3] = "another";
+        admit(node(3), 1);
+        same(seatAt(3).organisation, seatAt(1).organisation, "a running task keeps what it began with");
     }
 }

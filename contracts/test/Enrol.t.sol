@@ -4,44 +4,49 @@ pragma solidity ^0.8.30;
 import "./Fixture.sol";
 
 contract EnrolTest is Deployed {
-    function enrolRefused(address sender, uint16 seat, uint16 group, bytes4 selector) private {
-        refused(sender, selector);
-        release.enrol(task, node(seat), group, "sealed");
+    function enrolRefused(uint256 seat, uint16 id, bytes4 selector) private {
+        refused(PUBLISHER, selector);
+        release.enrol(task, node(seat), id, "");
     }
 
-    function test_refusesUnlessRunning() public {
-        openTask(1);
-        enrolRefused(PUBLISHER, 1, 1, NotRunning.selector);
+    function test_refusals() public {
+        openTask(3);
+        enrolRefused(3, 1, NotRunning.selector);
+        form(plans(1, 2));
+        enrolRefused(4, 1, TaskRelease.NotJoined.selector);
+        enrolRefused(3, 0, Groups.NoSuchGroup.selector);
+        enrolRefused(3, 2, Groups.NoSuchGroup.selector);
+        enrolRefused(2, 1, Runs.AlreadyDone.selector);
+        consortium.revoke(node(3));
+        enrolRefused(3, 1, TaskRelease.NotJoined.selector);
     }
 
-    function test_refusesThoseWithoutTheKey() public {
+    function test_aSeatEnrolsNobody() public {
+        runTask(1, 3);
+        recruit(4, claim(100));
+        refused(node(2), NotPublisher.selector);
+        release.enrol(task, node(4), 1, "");
+        refused(node(4), NotPublisher.selector);
+        release.enrol(task, node(4), 1, "");
+    }
+
+    function test_aNewcomerHasCappedRowsAndAVote() public {
         runTask(1, 2);
-        recruit(3, 100);
-        address[4] memory others = [node(3), OTHER_PUBLISHER, AUDITOR, OUTSIDER];
-        for (uint256 i; i < others.length; ++i) {
-            enrolRefused(others[i], 3, 1, TaskRelease.NotKeyHolder.selector);
-        }
+        recruit(3, claim(9_000));
+        enrol(3, 1);
+        same(seatAt(3).rows, 300, "rows");
+        submit(1);
+        voteEach(2, 3, right(1));
+        same(progress().head, 1, "head");
     }
 
-    function test_refusesABadNewcomerOrGroup() public {
-        runTask(1, 2);
-        enrolRefused(node(1), 3, 1, TaskRelease.NotJoined.selector);
-        enrolRefused(node(1), 2, 1, TaskRelease.AlreadySeated.selector);
-        recruit(3, 100);
-        enrolRefused(node(1), 3, 0, Groups.NoSuchGroup.selector);
-        enrolRefused(node(1), 3, 2, Groups.NoSuchGroup.selector);
-    }
-
-    function test_aMemberOrThePublisherSeatsANewcomer() public {
-        runTask(1, 2);
-        for (uint16 seat = 3; seat <= 4; ++seat) {
-            recruit(seat, 5000);
-            vm.prank(seat == 3 ? node(2) : PUBLISHER);
-            release.enrol(task, node(seat), 1, "sealed");
-            same(release.seatOf(task, node(seat)), seat, "seat");
-            same(seatAt(seat).rows, 300, "rows");
-            same(seatAt(seat).credit, HALF, "credit");
-        }
-        same(groupAt(1).weight, 50e6, "weight waits for an accepted submission");
+    function test_aNodeComesBackWithTheCreditThatItLeftWith() public {
+        runTask(1, 3);
+        submit(1, ALL, judge(3, Verdict.Harmful));
+        decide(1, right(1));
+        move(3, 0);
+        enrol(3, 1);
+        same(seatAt(3).credit, 350_000, "credit");
+        same(inspector.electorateOf(task).length, 3, "electorate");
     }
 }

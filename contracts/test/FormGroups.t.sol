@@ -25,29 +25,27 @@ contract FormGroupsTest is Deployed {
         openTask(2);
         vm.prank(PUBLISHER);
         release.formGroups(task, 100, plans(1, 1), false);
-        require(!progress().running);
+        require(progress().phase == Phase.Forming);
         formRefused(5000, plans(0, 0), TaskRelease.WrongMedian.selector);
         TaskRelease.GroupPlan[] memory rest = plans(1, 1);
         rest[0].members[0].account = node(2);
         form(rest);
-        same(aggregation.leaderOf(task, 2), 2, "second batch");
+        same(groupAt(2).leader, 2, "second batch");
     }
 
     function test_refusesBadPicks() public {
         openTask(2);
-        formRefused(100, plans(1, 0), TaskRelease.EmptyGroup.selector);
+        formRefused(100, plans(1, 0), TaskRelease.BadGroup.selector);
         admit(node(3), 1);
         formRefused(100, plans(1, 3), TaskRelease.NotJoined.selector);
         TaskRelease.GroupPlan[] memory list = plans(2, 1);
         TaskRelease.Pick memory pick = list[1].members[0];
-        pick.sealedKey = new bytes(257);
+        pick.sealedKey = new bytes(MAX_KEYS + 1);
         formRefused(100, list, TextTooLong.selector);
         pick.account = node(1);
         formRefused(100, list, TaskRelease.AlreadySeated.selector);
-        pick.credit = 9_999;
-        formRefused(100, list, TaskRelease.BadCredit.selector);
-        pick.credit = 1_000_000;
-        formRefused(100, list, TaskRelease.BadCredit.selector);
+        list[0].leader = 1;
+        formRefused(100, list, TaskRelease.BadGroup.selector);
         consortium.revoke(node(2));
         formRefused(100, plans(1, 2), TaskRelease.NotJoined.selector);
     }
@@ -61,22 +59,21 @@ contract FormGroupsTest is Deployed {
         require(release.taskAt(task).state == State.Running);
     }
 
-    function test_electsTheReachableMemberWithMostCredit() public {
-        openTask(4);
-        announce(2, "");
-        TaskRelease.GroupPlan[] memory list = plans(1, 4);
-        list[0].members[1].credit = 900_000;
-        list[0].members[2].credit = 800_000;
-        list[0].members[3].credit = 800_000;
+    function test_theNamedLeaderLeadsIfItIsReachable() public {
+        openTask(6);
+        announce(6, "");
+        TaskRelease.GroupPlan[] memory list = plans(2, 3);
+        (list[0].leader, list[1].leader) = (2, 2);
         form(list);
-        same(groupAt(1).leader, 3, "leader");
+        same(groupAt(1).leader, 3, "named");
+        same(groupAt(2).leader, 4, "the lowest seat instead");
     }
 
     function testFuzz_capsRowsAtThreeMediansUnlessCreditIsOff(uint32 rows, bool off) public {
         if (rows == 0) rows = 1;
         if (off) rules.creditRule = CreditRule.None;
         openTask(2);
-        recruit(3, rows);
+        recruit(3, claim(rows));
         form(plans(1, 3));
         same(seatAt(3).rows, off || rows < 300 ? rows : 300, "rows");
     }

@@ -3,10 +3,37 @@ pragma solidity ^0.8.30;
 
 import {Formulas} from "../Formulas.sol";
 import {ONE, CreditRule, Verdict} from "../Types.sol";
+import {vm} from "./Vm.sol";
 
 contract FormulasTest {
-    function nextCredit(CreditRule rule, uint24 credit, Verdict verdict, uint256 mark) private pure returns (uint24) {
-        return Formulas.nextCredit(rule, credit, Formulas.gradeOf(rule, verdict, mark));
+    function test_everySharedVector() public view {
+        string memory json = vm.readFile("contracts/test/formulas.json");
+        string[6] memory names = ["firstCredit", "mixingWeight", "memberWeight", "nextCredit", "penalised", "areClose"];
+        for (uint256 formula; formula < names.length; ++formula) {
+            uint256 row;
+            for (; vm.keyExistsJson(json, keyOf(names[formula], row)); ++row) {
+                int256[] memory cells = vm.parseJsonIntArray(json, keyOf(names[formula], row));
+                vm.assertEq(evaluate(formula, cells), uint256(cells[cells.length - 1]), keyOf(names[formula], row));
+            }
+            require(row > 0, "a formula has no vectors");
+        }
+    }
+
+    function keyOf(string memory name, uint256 row) private pure returns (string memory) {
+        return string.concat(".", name, ".cases[", vm.toString(row), "]");
+    }
+
+    function evaluate(uint256 formula, int256[] memory cells) private pure returns (uint256) {
+        uint256[7] memory n;
+        for (uint256 i; i < cells.length; ++i) {
+            n[i] = uint256(cells[i]);
+        }
+        if (formula == 0) return Formulas.FIRST_CREDIT;
+        if (formula == 1) return Formulas.mixingWeight(n[0], n[1], n[2], n[3], n[4], n[5]);
+        if (formula == 2) return Formulas.memberWeight(CreditRule(n[0]), n[1], n[2]);
+        if (formula == 3) return Formulas.nextCredit(CreditRule(n[0]), n[1], Verdict(n[2]), n[3]);
+        if (formula == 4) return Formulas.penalised(n[0]);
+        return Formulas.areClose(cells[0], cells[1]) ? 1 : 0;
     }
 
     function anyCredit(uint256 seed) private pure returns (uint24) {
@@ -43,25 +70,26 @@ contract FormulasTest {
 
     function testFuzz_creditFollowsTheVerdictAndStaysInRange(uint256 seed, uint8 mark) public pure {
         uint24 credit = anyCredit(seed);
-        uint256 risen = nextCredit(CreditRule.Verdicts, credit, Verdict.Helpful, mark);
-        uint256 fallen = nextCredit(CreditRule.Verdicts, credit, Verdict.Harmful, mark);
+        uint256 risen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Helpful, mark);
+        uint256 fallen = Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Harmful, mark);
         require(risen >= credit && risen < ONE);
         require(fallen >= Formulas.MIN_CREDIT && (fallen < credit || credit == Formulas.MIN_CREDIT));
         require(Formulas.penalised(credit) >= Formulas.MIN_CREDIT && Formulas.penalised(credit) <= fallen);
-        require(nextCredit(CreditRule.Verdicts, credit, Verdict.Neutral, mark) == credit);
-        require(nextCredit(CreditRule.None, credit, Verdict.Harmful, mark) == credit);
+        require(Formulas.nextCredit(CreditRule.Verdicts, credit, Verdict.Neutral, mark) == credit);
+        require(Formulas.nextCredit(CreditRule.Sigmoid, credit, Verdict.Absent, mark) == credit);
+        require(Formulas.nextCredit(CreditRule.None, credit, Verdict.Harmful, mark) == credit);
     }
 
     function testFuzz_theSigmoidRisesWithTheMark(uint256 seed, uint8 mark) public pure {
-        uint256 lower = nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250);
-        uint256 higher = nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250 + 1);
+        uint256 lower = Formulas.nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250);
+        uint256 higher = Formulas.nextCredit(CreditRule.Sigmoid, anyCredit(seed), Verdict.Neutral, mark % 250 + 1);
         require(ONE / 2 < lower && lower < higher && higher < 881_000);
     }
 
     function test_theSigmoidIsWithinTwoTenThousandths() public pure {
         uint24[3] memory exact = [uint24(622_459), 731_059, 817_574]; // at 0.5, 1 and 1.5
         for (uint256 i; i < 3; ++i) {
-            uint256 found = nextCredit(CreditRule.Sigmoid, 500_000, Verdict.Neutral, 125 * i);
+            uint256 found = Formulas.nextCredit(CreditRule.Sigmoid, 500_000, Verdict.Neutral, 125 * i);
             require(found + 200 > exact[i] && found < exact[i] + 200);
         }
     }

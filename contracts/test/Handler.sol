@@ -3,151 +3,260 @@ pragma solidity ^0.8.30;
 
 import "./Fixture.sol";
 
-/// Plays every participant, honest or not, in any order. A call may be refused by name, but may never panic.
-/// What must hold across one action is checked here; what must hold between actions is in Invariants.t.sol.
+/// Plays the largest minority that a task can have against honest organisations, in any order. The liars do anything.
+/// The honest vote truly, dispute what is wrong, and miss no deadline of a vote that all organisations decide.
+/// A call may be refused by name, but may never panic.
 contract Handler is Fixture {
-    uint16 constant MAX_SEATS = 12;
+    int56 constant TARGET = 1000;
 
-    modifier action(bool mayMoveCredit) {
-        uint32 head = progress().head;
-        Seat[] memory before = aggregation.seatsOf(task);
+    uint8[2][3] shapes;
+    uint16 founders;
+    mapping(uint32 task => mapping(uint32 submission => bool)) isFaulty;
+    mapping(uint32 task => mapping(uint32 submission => bool)) wasWronglyAccepted;
+    uint32 soundPlaces;
+    mapping(uint16 seat => uint24) earned;
+
+    modifier action() {
         _;
-        require(progress().head == head || (mayMoveCredit && progress().head == head + 1), "one version a vote");
-        Seat[] memory seats = aggregation.seatsOf(task);
-        for (uint256 i; !mayMoveCredit && i < before.length; ++i) {
-            same(seats[i].credit, before[i].credit, "only a decided vote moves credit");
-        }
-        if (!progress().running) begin(before.length + head);
+        checkWhatStands();
+        if (progress().phase != Phase.Over) return;
+        require(firstWrongPlace() == 0, "a wrong version is in the result");
+        ended(State.Finished, Ending.Rounds);
+        begin(mix(task, uint256(specification)));
     }
 
-    constructor() {
-        deploy();
-        rules.rounds = 12;
-        begin(7);
+    /// Each shape is a number of groups and their size, with an odd product.
+    constructor(uint8[2][3] memory shapes_) {
+        shapes = shapes_;
+        deploy(0);
+        (rules.rounds, rules.target) = (2, TARGET);
+        begin(0);
     }
 
-    function world() external view returns (TaskRelease, GlobalAggregation, uint32) {
-        return (release, aggregation, task);
+    function world() external view returns (GlobalAggregation, uint32) {
+        return (aggregation, task);
     }
 
-    function restart(uint256 shape) external {
-        if (progress().counted > 0) return;
+    function anUntouchedTaskIsReplaced(uint256 shape) external {
+        if (inspector.queueOf(task).submissions > 0) return;
         cancel();
         begin(shape);
     }
 
-    /// Judges its own members and now and then a stranger.
-    function submitAny(uint16 id, uint96 weight, uint256 verdicts) public action(false) {
-        Runs.Group memory group = groupAt(id = anyGroup(id));
-        Seat[] memory seats = aggregation.seatsOf(task);
-        bytes memory judgements;
-        for (uint16 i; i < seats.length; ++i) {
-            uint256 bits = uint256(keccak256(abi.encode(verdicts, i)));
-            if (seats[i].group != id && bits % 16 != 0) continue;
-            judgements = bytes.concat(judgements, judge(i + 1, Verdict((bits >> 4) % 4)));
+    function submitAny(uint256 seed) external action {
+        offerWork(seed);
+    }
+
+    function aLiarVotes(uint256 seed) external action {
+        cast(anyLiar(seed), anyBallot(seed >> 16));
+    }
+
+    function theLiarsVoteTogether(uint256 seed) external action {
+        if (poll().subject == Subject.None) offerWork(seed);
+        Ballot memory ballot = anyBallot(mix(seed, 0));
+        uint32 number = poll().number;
+        for (uint16 seat = 2; seat < founders && isOpen(number); seat += 2) {
+            cast(seat, ballot);
         }
-        if (weight % 4 != 0) weight = weight % 4 == 1 ? ALL : weight % 1e8;
-        else weight = 0;
-        attempt(group.leader, abi.encodeCall(aggregation.submit, (task, id, group.turn, "", "", weight, judgements)));
     }
 
-    function voteAlone(uint16 seat, uint8 choice, int56 score) external action(true) {
-        uint16 member = committee()[seat % 7];
-        cast(member == 0 ? anySeat(seat) : member, poll().submission, choice % 4, score);
+    /// Their best attack: one of them slanders, and all sign it before the honest look.
+    function theLiarsPushASlander(uint256 seed) external action {
+        for (uint16 id = 1; id <= totals().groups && poll().subject == Subject.None; ++id) {
+            if (isLiar(groupAt(id).leader)) offerWork(id, true, seed);
+        }
+        uint32 number = poll().number;
+        for (uint16 seat = 2; seat < founders && isOpen(number); seat += 2) {
+            cast(seat, wrong(1));
+        }
     }
 
-    /// Most votes are honest, or the task would never get anywhere.
-    function voteTogether(uint16 id, uint8 choice, int56 score) external {
-        if (poll().submission == 0) submitAny(id, 1, choice);
-        everyoneVotes(choice % 8 < 3 ? choice % 8 : 0, score);
+    function aLiarDisputes(uint256 seed, bool forFiles) external action {
+        uint32 place = uint32(seed >> 16) % (progress().accepted + 1);
+        raise(anyLiar(seed), place, forFiles ? Outcome.Expired : Outcome.Refused);
     }
 
-    function expireAnyVote(uint8 choice) external action(true) {
-        waitUntil(poll().deadline);
-        attempt(1, abi.encodeCall(aggregation.expireVote, (task, poll().submission, ballotOf(choice % 4))));
+    function theLiarsComplain() external action {
+        for (uint16 seat = 1; seat <= totals().seats; ++seat) {
+            if (!isLiar(seat)) continue;
+            attempt(seat, abi.encodeCall(aggregation.complain, (task, seat, groupAt(seatAt(seat).group).turn)));
+        }
     }
 
-    function expireAnyTurn(uint16 id) external action(false) {
-        Runs.Group memory group = groupAt(id = anyGroup(id));
+    /// Now and then it leaves, and the publisher may bring it back.
+    function aLiarMoves(uint256 seed) external action {
+        (uint16 seat, uint16 id) = (anyLiar(seed), anyGroup(seed >> 16));
+        if (seatAt(seat).group == 0 && !groupAt(id).merged) enrol(seat, id);
+        else attempt(seat, abi.encodeCall(aggregation.move, (task, seat, mix(seed, 0) % 8 == 0 ? 0 : id)));
+    }
+
+    function anHonestNodeActs(uint16 seed) external action {
+        doDuty(2 * (seed % (founders / 2 + 1)) + 1);
+    }
+
+    function theHonestAct(uint256 seed) external action {
+        if (poll().subject == Subject.None) offerWork(seed);
+        uint32 number = poll().number;
+        for (uint16 seat = 1; seat <= founders; seat += 2) {
+            doDuty(seat);
+        }
+        require(!isOpen(number) || poll().subject == Subject.Closing, "a minority blocks a decision");
+    }
+
+    function aVoteExpires() external action {
+        Poll memory open = poll();
+        bool isBinding = open.subject == Subject.Closing ? progress().discards > 5 : open.widened;
+        for (uint16 seat = 1; isBinding && seat <= founders; seat += 2) {
+            doDuty(seat);
+        }
+        if (isOpen(open.number)) expireVote();
+    }
+
+    function aLiarsTurnExpires(uint256 seed) external action {
+        uint16 id = anyGroup(seed);
+        Group memory group = groupAt(id);
+        if (group.leader != 0 && !isLiar(group.leader)) return;
         waitUntil(group.deadline);
         attempt(1, abi.encodeCall(aggregation.expireTurn, (task, id, group.turn)));
     }
 
-    function complainAny(uint16 seat) external action(false) {
-        seat = anySeat(seat);
-        attempt(seat, abi.encodeCall(aggregation.complain, (task, seat, groupAt(seatAt(seat).group).turn)));
-    }
-
-    function moveAny(uint16 seat, uint16 to) external action(false) {
-        seat = anySeat(seat);
-        attempt(seat, abi.encodeCall(aggregation.move, (task, seat, to % (totals().groups + 1))));
-    }
-
-    function enrolNewcomer(uint32 rows, uint16 id) external action(false) {
-        uint16 seat = totals().seats + 1;
-        if (seat > MAX_SEATS || groupAt(id = anyGroup(id)).merged) return;
-        recruit(seat, rows == 0 ? 1 : rows);
-        vm.prank(PUBLISHER);
-        release.enrol(task, node(seat), id, "sealed");
-    }
-
-    /// Node 1 is spared, so that somebody can always enforce a deadline.
-    function revokeOrReadmit(uint16 seat) external action(false) {
-        if ((seat = anySeat(seat)) == 1) return;
-        if (!consortium.isNode(node(seat))) return admit(node(seat), 1);
-        consortium.revoke(node(seat));
-        attempt(1, abi.encodeCall(aggregation.move, (task, seat, 0)));
-    }
-
-    /// Whatever has happened, one node that only enforces deadlines empties the queue.
-    function drainQueue() external {
-        for (uint256 i; progress().running && poll().submission != 0; ++i) {
-            require(i < 2 * MAX_SEATS, "the queue is stuck");
-            uint32 submission = poll().submission;
-            waitUntil(poll().deadline);
-            for (uint8 choice; choice < 4; ++choice) {
-                attempt(1, abi.encodeCall(aggregation.expireVote, (task, submission, ballotOf(choice))));
-            }
-        }
-    }
-
+    /// The first liar's organisation also holds two further seats.
     function begin(uint256 shape) private {
-        uint8[2][6] memory groupsAndSize = [[1, 2], [3, 3], [9, 1], [2, 4], [4, 2], [1, 5]];
-        rules.creditRule = CreditRule((shape / 6) % 3);
-        runTask(groupsAndSize[shape % 6][0], groupsAndSize[shape % 6][1]);
-    }
-
-    function everyoneVotes(uint8 choice, int56 score) private action(true) {
-        uint32 submission = poll().submission;
-        for (uint16 seat = totals().seats; seat > 0; --seat) {
-            cast(seat, submission, choice, score);
+        (uint8 groups, uint8 size) = (shapes[shape % 3][0], shapes[shape % 3][1]);
+        (founders, soundPlaces, specification) = (groups * size, 0, bytes32(shape));
+        for (uint16 seat = 1; seat <= founders + 2; ++seat) {
+            employer[seat] = seat == 2 || seat > founders ? "large" : "";
+            earned[seat] = HALF;
+        }
+        runTask(groups, size);
+        for (uint16 seat = founders + 1; seat <= founders + 2; ++seat) {
+            recruit(seat, claim(type(uint32).max));
+            enrol(seat, 1);
         }
     }
 
-    function cast(uint16 seat, uint32 submission, uint8 choice, int56 score) private {
-        attempt(seat, abi.encodeCall(aggregation.vote, (task, submission, seat, ballotOf(choice), score / 2, "")));
+    function checkWhatStands() private {
+        Progress memory now_ = progress();
+        uint32 wrongPlace = firstWrongPlace();
+        uint32 sound = wrongPlace == 0 ? now_.accepted : wrongPlace - 1;
+        require(sound >= soundPlaces, "sound work was undone");
+        soundPlaces = sound;
+        require(wrongPlace == 0 || founders > COMMITTEE, "a minority decided with no committee");
+        if (wrongPlace != 0) return;
+        require(now_.bestScore < TARGET, "a wrong score stands");
+        for (uint32 version = 1; version <= now_.head; ++version) {
+            require(aggregation.versionAt(task, version).digest == "right", "a wrong version stands");
+        }
+        for (uint16 seat = 1; seat <= founders; seat += 2) {
+            Seat memory honest = seatAt(seat);
+            require(honest.credit >= earned[seat] && !honest.penalised, "an honest node lost credit");
+            earned[seat] = honest.credit;
+        }
     }
 
-    function attempt(uint16 seat, bytes memory data) private {
+    function offerWork(uint256 seed) private {
+        offerWork(anyGroup(seed), mix(seed, 0) % 2 == 0, seed);
+    }
+
+    /// A lying leader may leave honest members out, which voters cannot tell, or slander anybody, which they can.
+    function offerWork(uint16 id, bool wouldSlander, uint256 seed) private {
+        Group memory group = groupAt(id);
+        if (group.leader == 0) return;
+        bool lies = isLiar(group.leader);
+        bool slanders = lies && wouldSlander;
+        bytes memory judgements;
+        for (uint16 seat = totals().seats; seat > 0; --seat) {
+            if (!slanders && seatAt(seat).group != id) continue;
+            uint256 verdict = mix(seed, seat);
+            verdict = slanders || isLiar(seat) ? verdict % 4 : lies ? verdict % 3 : verdict % 2 + 1;
+            judgements = bytes.concat(judge(seat, Verdict(verdict)), judgements);
+        }
+        uint96 weight = slanders && seed % 5 == 0 ? 0 : ALL;
+        if (!slanders) judgements = withLeaderPresent(judgements, group.leader);
+        if (attempt(
+                group.leader, abi.encodeCall(aggregation.submit, (task, id, group.turn, "", "", weight, judgements))
+            )) {
+            isFaulty[task][groupAt(id).submission] = slanders;
+        }
+    }
+
+    /// A sound submission then always has weight, so a task that runs its rounds has a version.
+    function withLeaderPresent(bytes memory judgements, uint16 leader) private pure returns (bytes memory) {
+        for (uint256 i; i < judgements.length; i += 5) {
+            if (uint8(judgements[i + 1]) == leader && judgements[i + 2] == 0) judgements[i + 2] = 0x01;
+        }
+        return judgements;
+    }
+
+    function doDuty(uint16 seat) private {
+        uint32 wrongPlace = firstWrongPlace();
+        if (wrongPlace != 0 && poll().subject != Subject.Dispute) raise(seat, wrongPlace, Outcome.Refused);
+        else cast(seat, truth());
+    }
+
+    function truth() private view returns (Ballot memory) {
+        Poll memory open = poll();
+        if (open.subject == Subject.Dispute) return bare(isWrong(open.disputed) ? Outcome.Refused : Outcome.Accepted);
+        uint32 submission = groupAt(inspector.queueOf(task).front).submission;
+        return isFaulty[task][submission] ? bare(Outcome.Refused) : right(int56(uint56(mix(submission, 0) % 1000)));
+    }
+
+    function anyBallot(uint256 seed) private view returns (Ballot memory) {
+        Ballot[6] memory ballots =
+            [truth(), wrong(1), wrong(TARGET), right(NO_TARGET - 1), bare(Outcome.Refused), bare(Outcome.Expired)];
+        return ballots[seed % 6];
+    }
+
+    function cast(uint16 seat, Ballot memory ballot) private {
+        uint32 accepted = progress().accepted;
+        bool isTrue = keccak256(abi.encode(ballot)) == keccak256(abi.encode(truth()));
+        attempt(seat, abi.encodeCall(aggregation.vote, (task, poll().number, seat, ballot, "")));
+        if (progress().accepted <= accepted || isTrue) return;
+        wasWronglyAccepted[task][inspector.checkpointAt(task, accepted + 1).submission] = true;
+    }
+
+    function raise(uint16 seat, uint32 place, Outcome choice) private {
+        uint32 submission = inspector.checkpointAt(task, place).submission;
+        attempt(seat, abi.encodeCall(aggregation.dispute, (task, place, submission, seat, choice, "")));
+    }
+
+    function attempt(uint16 seat, bytes memory data) private returns (bool done) {
+        bytes memory reason;
         vm.prank(node(seat));
-        (bool done, bytes memory reason) = address(aggregation).call(data);
+        (done, reason) = address(aggregation).call(data);
         require(done || reason.length == 4, "reverted with no named error");
     }
 
-    /// The three choices, or acceptance of another model.
-    function ballotOf(uint8 choice) private pure returns (GlobalAggregation.Ballot memory) {
-        return choice < 3 ? ballot(Outcome(choice)) : GlobalAggregation.Ballot(Outcome.Accepted, Model("other", ""));
+    function firstWrongPlace() private view returns (uint32) {
+        uint32 accepted = progress().accepted;
+        for (uint32 place = soundPlaces + 1; place <= accepted; ++place) {
+            if (isWrong(place)) return place;
+        }
+        return 0;
     }
 
-    function anySeat(uint16 seed) private view returns (uint16) {
-        return seed % totals().seats + 1;
+    function isWrong(uint32 place) private view returns (bool) {
+        return wasWronglyAccepted[task][inspector.checkpointAt(task, place).submission];
     }
 
-    function anyGroup(uint16 seed) private view returns (uint16) {
-        return seed % totals().groups + 1;
+    function isLiar(uint16 seat) private view returns (bool) {
+        return seat % 2 == 0 || seat > founders;
     }
 
-    function totals() private view returns (Runs.Totals memory) {
-        return aggregation.totalsOf(task);
+    function anyLiar(uint256 seed) private view returns (uint16) {
+        uint16 seat = uint16(seed % (founders + 1)) + 2;
+        return isLiar(seat) ? seat : seat - 1;
+    }
+
+    function anyGroup(uint256 seed) private view returns (uint16) {
+        return uint16(seed % totals().groups) + 1;
+    }
+
+    function totals() private view returns (Totals memory) {
+        return inspector.totalsOf(task);
+    }
+
+    function mix(uint256 seed, uint256 salt) private pure returns (uint256) {
+        return uint256(keccak256(abi.encode(seed, salt)));
     }
 }

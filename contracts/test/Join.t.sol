@@ -22,17 +22,17 @@ contract JoinTest is Deployed {
     function test_refusesAfterTheWindowUntilTheTaskRuns() public {
         publish();
         vm.warp(block.timestamp + 30);
-        recruit(1, 100);
+        recruit(1, claim(100));
         vm.warp(block.timestamp + 1);
         joinRefused(claim(1), TaskRelease.JoinWindowClosed.selector);
         form(plans(1, 1));
-        recruit(9, 100);
+        recruit(9, claim(100));
         same(release.taskAt(task).joined, 2, "joined");
     }
 
     function test_refusesASecondAnswer() public {
         publish();
-        recruit(9, 100);
+        recruit(9, claim(100));
         joinRefused(claim(1), TaskRelease.AlreadyJoined.selector);
         refused(node(9), TaskRelease.AlreadyJoined.selector);
         release.decline(task, "");
@@ -61,7 +61,7 @@ contract JoinTest is Deployed {
         emit TaskRelease.Declined(task, node(1), "no data");
         vm.prank(node(1));
         release.decline(task, "no data");
-        recruit(1, 100);
+        recruit(1, claim(100));
         same(release.taskAt(task).joinedCompute, 10, "compute");
     }
 }

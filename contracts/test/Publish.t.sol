@@ -12,7 +12,7 @@ contract PublishTest is Deployed {
     }
 
     function test_refusesRulesThatCannotRun() public {
-        for (uint256 fault; fault < 6; ++fault) {
+        for (uint256 fault; fault < 8; ++fault) {
             Rules memory badRules = rules;
             TaskRelease.Requirements memory badNeeds = needs;
             if (fault == 0) badRules.rounds = 0;
@@ -21,9 +21,27 @@ contract PublishTest is Deployed {
             if (fault == 3) badNeeds.nodes = 0;
             if (fault == 4) badNeeds.joinSeconds = 0;
             if (fault == 5) badNeeds.reputation = 1_000_001;
+            if (fault == 6) badRules.rounds = type(uint24).max;
+            if (fault == 7) badRules.patience = type(uint24).max;
             refused(PUBLISHER, TaskRelease.BadRules.selector);
             release.publish(offer(), badNeeds, badRules);
         }
+    }
+
+    function test_refusesAnImpossibleScoreOrTooManyReaders() public {
+        TaskRelease.Offer memory bad = offer();
+        bad.initialScore = NO_TARGET;
+        refused(PUBLISHER, TaskRelease.BadRules.selector);
+        release.publish(bad, needs, rules);
+        (bad.initialScore, bad.readers) = (0, new address[](257));
+        refused(PUBLISHER, TaskRelease.BadRules.selector);
+        release.publish(bad, needs, rules);
+    }
+
+    function test_numbersGoOnFromAnEarlierFormat() public {
+        deploy(41);
+        publish();
+        same(task, 42, "number");
     }
 
     function test_numbersTasksAndKeepsTheInitialModel() public {

@@ -13,24 +13,27 @@ contract RolesTest is Deployed {
 
     function nodeCallsRefused(address sender) private {
         bytes4 why = NotNode.selector;
-        refusedAt(address(consortium), abi.encodeCall(consortium.announce, ("")), sender, why);
+        refusedAt(address(consortium), abi.encodeCall(consortium.announce, ("", "")), sender, why);
         refusedAt(address(release), abi.encodeCall(release.join, (task, claim(1))), sender, why);
         refusedAt(address(release), abi.encodeCall(release.decline, (task, "")), sender, why);
-        runCallsRefused(sender, why);
+        runCallsRefused(sender, why, why);
     }
 
-    function runCallsRefused(address sender, bytes4 why) private {
-        bytes[8] memory calls;
-        calls[0] = abi.encodeCall(aggregation.submit, (task, 1, 1, "", "", 0, ""));
-        calls[1] = abi.encodeCall(aggregation.vote, (task, 1, 1, ballot(Outcome.Accepted), 0, ""));
-        calls[2] = abi.encodeCall(aggregation.expireVote, (task, 1, ballot(Outcome.Accepted)));
+    function runCallsRefused(address sender, bytes4 why, bytes4 whyNoVote) private {
+        bytes[11] memory calls;
+        calls[0] = abi.encodeCall(aggregation.vote, (task, 1, 1, right(0), ""));
+        calls[1] = abi.encodeCall(aggregation.expireVote, (task, 1));
+        calls[2] = abi.encodeCall(aggregation.submit, (task, 1, 1, "", "", 0, ""));
         calls[3] = abi.encodeCall(aggregation.expireTurn, (task, 1, 1));
         calls[4] = abi.encodeCall(aggregation.expireTask, (task));
         calls[5] = abi.encodeCall(aggregation.complain, (task, 1, 1));
         calls[6] = abi.encodeCall(aggregation.appeal, (task, 1, ""));
         calls[7] = abi.encodeCall(aggregation.move, (task, 1, 0));
+        calls[8] = abi.encodeCall(aggregation.dispute, (task, 1, 1, 1, Outcome.Refused, ""));
+        calls[9] = abi.encodeCall(aggregation.rekey, (task, 1, ""));
+        calls[10] = abi.encodeCall(aggregation.reportFault, (task, 1, 1, ""));
         for (uint256 i; i < calls.length; ++i) {
-            refusedAt(address(aggregation), calls[i], sender, why);
+            refusedAt(address(aggregation), calls[i], sender, i < 2 ? whyNoVote : why);
         }
     }
 
@@ -39,6 +42,7 @@ contract RolesTest is Deployed {
         refusedAt(
             target, abi.encodeCall(release.formGroups, (task, 100, plans(1, 1), true)), sender, NotPublisher.selector
         );
+        refusedAt(target, abi.encodeCall(release.enrol, (task, node(3), 1, "")), sender, NotPublisher.selector);
         refusedAt(target, abi.encodeCall(release.cancel, (task)), sender, NotPublisher.selector);
     }
 
@@ -54,8 +58,6 @@ contract RolesTest is Deployed {
         runTask(1, 2);
         consortium.revoke(node(1));
         nodeCallsRefused(node(1));
-        refused(node(1), TaskRelease.NotKeyHolder.selector);
-        release.enrol(task, node(3), 1, "");
         publish();
         refused(node(1), NotNode.selector);
         release.abandon(task);
@@ -78,23 +80,23 @@ contract RolesTest is Deployed {
         (swapped[0].members[0].account, swapped[0].members[1].account) = (node(2), node(1));
         form(swapped);
         task = earlier;
-        refused(node(2), GlobalAggregation.NotLeader.selector);
+        refused(node(2), Submissions.NotLeader.selector);
         aggregation.submit(task, 1, 1, "", "", 0, "");
         submit(1);
         refused(node(2), Runs.NotYourSeat.selector);
-        aggregation.vote(task, 1, 1, ballot(Outcome.Accepted), 0, "");
-        decide(Outcome.Accepted, 0);
+        aggregation.vote(task, 1, 1, right(0), "");
+        decide(1, right(0));
         same(progress().head, 1, "the earlier task goes on");
     }
 
     function test_runCallsNeedARunningTask() public {
         admit(node(1), 1);
-        runCallsRefused(node(1), NotRunning.selector);
+        runCallsRefused(node(1), NotRunning.selector, Polls.NotUnderVote.selector);
         openTask(2);
-        runCallsRefused(node(1), NotRunning.selector);
+        runCallsRefused(node(1), NotRunning.selector, Polls.NotUnderVote.selector);
         form(plans(1, 2));
         cancel();
-        runCallsRefused(node(1), NotRunning.selector);
+        runCallsRefused(node(1), NotRunning.selector, Polls.NotUnderVote.selector);
     }
 
     function test_ownerCallsRefuseEveryoneElse() public {
@@ -124,8 +126,6 @@ contract RolesTest is Deployed {
         refused(PUBLISHER, NotNode.selector);
         release.abandon(task);
         task = running;
-        refused(PUBLISHER, TaskRelease.NotKeyHolder.selector);
-        release.enrol(task, node(3), 1, "");
         accept(1, 0);
         same(progress().head, 1, "the task goes on");
     }
@@ -133,12 +133,13 @@ contract RolesTest is Deployed {
     function test_callsBetweenContractsRefuseEveryAccount() public {
         runTask(1, 2);
         bytes4 why = NotContract.selector;
-        bytes[5] memory calls;
-        calls[0] = abi.encodeCall(aggregation.prepare, (task, rules, Model("", "")));
-        calls[1] = abi.encodeCall(aggregation.addGroup, (task, 0, 0));
-        calls[2] = abi.encodeCall(aggregation.addSeat, (task, seatAt(1)));
+        bytes[6] memory calls;
+        calls[0] = abi.encodeCall(aggregation.prepare, (task, rules, Model("", ""), 0, ""));
+        calls[1] = abi.encodeCall(aggregation.addGroup, (task, 0, 0, 1));
+        calls[2] = abi.encodeCall(aggregation.addSeat, (task, node(3), 1, 1));
         calls[3] = abi.encodeCall(aggregation.start, (task));
         calls[4] = abi.encodeCall(aggregation.halt, (task));
+        calls[5] = abi.encodeCall(aggregation.reseat, (task, 1, 1));
         bytes memory conclude = abi.encodeCall(release.conclude, (task, State.Finished, Ending.Rounds));
         bytes memory noteRole = abi.encodeCall(aggregation.noteRole, (OUTSIDER, true));
         refusedAt(address(aggregation), noteRole, address(release), why);
@@ -149,7 +150,9 @@ contract RolesTest is Deployed {
             }
             refusedAt(address(release), conclude, others[i], why);
             if (others[i] != address(consortium)) refusedAt(address(aggregation), noteRole, others[i], why);
-            refusedAt(address(consortium), abi.encodeCall(consortium.noteSeat, (node(1), 1, 1)), others[i], why);
+            refusedAt(
+                address(consortium), abi.encodeCall(consortium.noteSeat, (node(1), PUBLISHER, 1, 1)), others[i], why
+            );
         }
     }
 
@@ -161,6 +164,8 @@ contract RolesTest is Deployed {
             consortium.admit(admission(OUTSIDER, 1));
             refused(others[i], NotAdmin.selector);
             consortium.revoke(AUDITOR);
+            refused(others[i], NotAdmin.selector);
+            consortium.carry(node(1), PUBLISHER, new uint24[](0));
         }
     }
 }

@@ -16,6 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from bgfl import Client
 from bgfl.api.guards import token_from
 from bgfl.api.uploads import MAX_UPLOAD_BYTES
+from bgfl.chain.client import Admission
+from bgfl.chain.state import Role
+from bgfl.keys.identity import Identity
 from bgfl.learning.export import load_export
 from bgfl.protocol.errors import InputError
 from tests.api.serving import AUTHORISED, Served
@@ -33,7 +36,7 @@ def messages(response):
 def test_credits_models_and_reputation_equal_what_the_contracts_return(standing, api):
     view = standing.chain.view
     credits = {node["address"]: round(1e6 * node["credit"]) for node in api.get("/tasks/1/credits")["items"]}
-    assert credits == {seat["account"]: seat["credit"] for seat in view("GlobalAggregation", "seatsOf", 1)}
+    assert credits == {seat["account"]: seat["credit"] for seat in standing.seats_on_chain(1)}
     models = api.get("/tasks/1/models")["items"]
     assert len(models) == view("GlobalAggregation", "progressOf", 1)["head"] + 1
     best = next(model for model in models if model["best"])
@@ -42,7 +45,9 @@ def test_credits_models_and_reputation_equal_what_the_contracts_return(standing,
         receipt = standing.chain.rpc.call("eth_getTransactionReceipt", model["transaction"])
         assert any(model["digest"] in log["data"] for log in receipt["logs"])
     attacker = standing.nodes[1].address
-    assert round(1e6 * api.get(f"/nodes/{attacker.lower()}")["reputation"]) == standing.chain.reputation(attacker)
+    assert round(1e6 * api.get(f"/nodes/{attacker.lower()}")["reputation"]) == view(
+        "Consortium", "reputationOf", attacker, standing.chain.identity.address
+    )
 
 
 def test_pages_join_up_and_a_ledger_is_linked(api):
@@ -126,14 +131,19 @@ def test_downloads_match_the_digest_on_chain(api, tmp_path):
     onnx.checker.check_model(tmp_path / "task-1-version-2" / "model.onnx", full_check=True)
 
 
-def test_a_download_never_runs_a_models_own_code(puppets, stage, tmp_path):
-    file, witness = tmp_path / "model.py", tmp_path / "ran"
+def test_a_download_runs_no_code_of_another_publishers(puppets, stage, tmp_path):
+    file, witness, other = tmp_path / "model.py", tmp_path / "ran", Identity()
     file.write_text(f"import torch\nopen({str(witness)!r}, 'w').close()\nloss = torch.nn.functional.cross_entropy\n")
-    number = puppets.open_task(1, **{"model.file": str(file)})
+    puppets.admin.admit([Admission.of(other, Role.PUBLISHER, "other")])
+    settings = {"model.file": str(file), "auditors": [puppets.publisher.address]}
+    foreign = Client(puppets.connection, key=other).open(puppets.draft(**settings))
+    own = puppets.open_task(1, **settings)
     witness.unlink()
-    archive = stage.request("GET", f"/v1/tasks/{number}/models/0/download", headers=AUTHORISED).data
+    refusal = stage.request("GET", f"/v1/tasks/{foreign}/models/0/download", headers=AUTHORISED)
+    assert refusal.status == 400 and b"has not been approved" in refusal.data and not witness.exists()
+    archive = stage.request("GET", f"/v1/tasks/{own}/models/0/download", headers=AUTHORISED).data
     endings = {name.rpartition(".")[2] for name in zipfile.ZipFile(io.BytesIO(archive)).namelist()}
-    assert "py" in endings and "onnx" not in endings and not witness.exists()
+    assert "py" in endings and "onnx" not in endings
 
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer \xe9"}])

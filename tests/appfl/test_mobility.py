@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bgfl.chain import moving
+from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Outcome
 from bgfl.cli.main import app
@@ -112,10 +113,12 @@ def test_a_node_that_starts_at_a_new_position_moves_once(trial):
     end_with_audit(trial)
 
 
-def test_a_leader_leaves_and_comes_back_and_enrols_a_newcomer(trial, tmp_path):
+def test_a_leader_leaves_and_the_publisher_enrols_it_again_and_a_newcomer(trial, tmp_path):
     task = trial.launch(4, ENDLESS)
     seat = task.groups[1].turn.leader
     save_identity(tmp_path / "key.json", trial.nodes[seat - 1].identity, "")
+    save_identity(tmp_path / "publisher.json", trial.chain.identity, "")
+    as_publisher = "--key", str(tmp_path / "publisher.json")
     trial.network.connection.save(tmp_path / "consortium.json")
     environment = {
         "BGFL_CONSORTIUM": str(tmp_path / "consortium.json"),
@@ -131,6 +134,9 @@ def test_a_leader_leaves_and_comes_back_and_enrols_a_newcomer(trial, tmp_path):
     assert task.seats[seat].group == 0
     with pytest.raises(InputError, match="has no group 7; it has 1, 2"):
         typed("move", "1", "--group", "7")
+    with pytest.raises(RevertError, match="only its publisher can enrol it"):
+        typed("move", "1")
+    typed("enrol", "1", trial.nodes[seat - 1].name, "--group", "2", *as_publisher)
     assert json.loads(typed("move", "1", "--position", "-3", "0", "--json"))["group"] == 1
     wait_until_heard(trial, seat, group=1)
 
@@ -138,8 +144,10 @@ def test_a_leader_leaves_and_comes_back_and_enrols_a_newcomer(trial, tmp_path):
     (newcomer,) = trial.members.add_nodes([NodePlan({"datasets": like.datasets, "position": like.position})])
     trial.wait(lambda: newcomer.address in task.claims)
     assert newcomer.address in typed("newcomers", "1") and newcomer.address not in task.sealed_keys
-    assert typed("enrol", "1", newcomer.name) == f"{newcomer.name} is in group 2 of task 1.\n"
+    with pytest.raises(RevertError, match="did not publish this task"):
+        typed("enrol", "1", newcomer.name)
+    assert typed("enrol", "1", newcomer.name, *as_publisher) == f"{newcomer.name} is in group 2 of task 1.\n"
     wait_until_heard(trial, seat=5, group=2)
     with pytest.raises(InputError, match="it has a seat"):
-        typed("enrol", "1", newcomer.address.lower())
+        typed("enrol", "1", newcomer.address.lower(), *as_publisher)
     end_with_audit(trial)

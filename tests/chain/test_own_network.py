@@ -47,7 +47,7 @@ def proxy(founded, monkeypatch):
 
 
 def admission(identity, role=Role.NODE):
-    return Admission(identity.address, role, identity.encryption_key, identity.address)
+    return Admission.of(identity, role, identity.address)
 
 
 def sent_by(proxy, identity):

@@ -15,8 +15,10 @@ from web3 import Web3
 
 from bgfl.audit.run_folder import RunFolder
 from bgfl.chain.abi import artifact
+from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.envelope import unseal
+from bgfl.services.network import LocalNetwork
 from tests.harness import ROOT, bgfl, bgfl_json, blobs, command, public_data
 from tests.testbed.support import assert_all_end
 
@@ -55,12 +57,13 @@ def test_the_demo_learns_the_digits_in_three_groups(demo):
 
 def test_the_model_fetched_by_the_cid_on_chain_is_the_exported_one(demo):
     folder, result = demo
-    with RunFolder(folder).reopened() as (connection, kubo):
+    with LocalNetwork(folder) as network:
+        connection, kubo = network.connection, KuboClient(network.kubos[0].url)
         eth = Web3(Web3.HTTPProvider(connection.rpc)).eth
         contract = eth.contract(connection.aggregation, abi=artifact("GlobalAggregation")["abi"], decode_tuples=True)
         version = contract.functions.versionAt(1, contract.functions.progressOf(1).call().best).call()
-        seats = contract.functions.seatsOf(1).call()
-        payload = unseal(kubo.cat(cid_from_hash(version.cid), 1 << 20, 5), RunFolder(folder).key())
+        seats = [contract.functions.seatAt(1, seat).call() for seat in range(1, 10)]
+        payload = unseal(kubo.cat(cid_from_hash(version.cid), 1 << 20, 5), RunFolder(folder).keys().current)
     assert cid_from_hash(version.cid) == result["model_cid"]
     assert payload.digest == version.digest.hex()
     assert payload.data == (folder / "model.safetensors").read_bytes()

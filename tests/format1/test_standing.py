@@ -48,9 +48,9 @@ def test_a_testbed_resumes_with_every_task_and_finishes_a_new_one(unpack, tmp_pa
     try:
         bgfl("up", "--port=0")
         client = Client()
-        if client.status(4).state == "running":
-            client.cancel(4)
-        assert client.status(4).versions >= 1
+        cut_short = client.status(4)
+        assert cut_short.versions >= 1 and "bgfl export 4" in cut_short.reason and "start_from" in cut_short.reason
+        client.export(4, tmp_path / "unfinished")
         assert_lists_as_it_did(client, answers)
         assert_includes(json.loads(said("audit", 3, "--json")), answers["audit"]["3"])
         client.export(2, tmp_path / "again")
@@ -72,7 +72,7 @@ def test_keys_cards_site_files_and_the_privacy_ledger_open(unpack, monkeypatch):
     assert now["spent"] == pytest.approx(then["spent"]) and now["tasks"] == then["tasks"] == [2]
 
 
-def test_a_consortiums_chain_and_ipfs_start_with_every_task(unpack, tmp_path, monkeypatch):
+def test_a_consortium_opens_and_then_upgrades_with_every_task_and_finishes_a_new_one(unpack, tmp_path, monkeypatch):
     folder, answers, (rpc, ipfs, swarm) = unpack("consortium"), ANSWERS["consortium"], free_ports(3)
     monkeypatch.setenv("BGFL_PASSWORD", PASSWORD)
     file = folder / "consortium.json"
@@ -91,4 +91,19 @@ def test_a_consortiums_chain_and_ipfs_start_with_every_task(unpack, tmp_path, mo
         assert_includes(to_jsonable_python(client.nodes()), answers["nodes"])
         assert_includes(json.loads(said("audit", 2, "--consortium", file, "--json")), answers["audit"]["2"])
         assert client.draft(folder / "task.toml").settings.data.target == "state"
+        with pytest.raises(BgflError, match="bgfl consortium upgrade"):
+            client.publish(folder / "task.toml")
+
+        assert "2 tasks kept" in said("consortium", "upgrade", "--key", folder / "admin.json", "--consortium", file)
+        client = Client(file)
+        assert_lists_as_it_did(client, answers)
+        assert [node.reputation for node in client.nodes()] == [node["reputation"] for node in answers["nodes"]]
+        for name in ("alpha", "beta"):
+            servers.enter_context(running(folder, "node", f"{name}.toml"))
+        least = min(node["reputation"] for node in answers["nodes"])
+        options = "--set", f"selection.reputation={least}", "--wait", "--json", "--consortium", file
+        status = json.loads(said("publish", folder / "task.toml", *options))
+        assert least > 0.5 and (status["task"], status["state"], status["nodes"]) == (3, "finished", 2)
+        for task in (1, 3):
+            assert json.loads(said("audit", task, "--consortium", file, "--json"))["passed"]
     assert len(said("predict", tmp_path / "model", NEW_ROWS).splitlines()) == len(NEW_ROWS.read_text().splitlines())

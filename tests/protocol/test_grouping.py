@@ -1,5 +1,4 @@
-from bgfl.protocol.grouping import Claim, cluster, first_credits, select
-from bgfl.protocol.merging import ONE
+from bgfl.protocol.grouping import Claim, cluster, contributions, select
 from bgfl.protocol.settings import GroupSettings
 
 
@@ -13,8 +12,8 @@ TOWNS = {"a": claim(), "b": claim(x=10), "c": claim(x=1000), "d": claim(x=1010)}
 def test_nodes_rank_by_rows_and_compute():
     claims = {"small": claim(10), "weak": claim(compute=1), "best": claim()}
     assert select(claims, 2, 0) == ["best", "weak"]
-    credits = first_credits(claims)
-    assert 0 < credits["small"] < credits["weak"] < credits["best"] < ONE
+    worth = contributions(claims)
+    assert worth["small"] < worth["weak"] < worth["best"]
 
 
 def test_a_strong_node_replaces_a_weak_one_to_meet_the_compute_requirement():
@@ -24,8 +23,8 @@ def test_a_strong_node_replaces_a_weak_one_to_meet_the_compute_requirement():
 
 
 def test_inflated_rows_count_no_more_than_the_cap():
-    credits = first_credits({"a": claim(), "b": claim(), "c": claim(), "capped": claim(300), "liar": claim(100_000)})
-    assert credits["liar"] == credits["capped"]
+    worth = contributions({"a": claim(), "b": claim(), "c": claim(), "capped": claim(300), "liar": claim(100_000)})
+    assert worth["liar"] == worth["capped"]
 
 
 def test_kmeans_finds_the_towns():

@@ -73,7 +73,6 @@ def test_pruning_leaves_all_that_versions_and_a_running_task_need(standing, grou
     client = standing.client()
     number = client.publish(standing.settings({"groups.count": groups, "stop.rounds": 100_000, "step.count": 1}))
     standing.task = task = standing.chain.reader.refresh().task(number)
-    standing.key = client.store(task).key
     standing.wait(lambda: task.head.number > 10)
     old = client.prunable(number)
     client.prune(old)
@@ -82,6 +81,7 @@ def test_pruning_leaves_all_that_versions_and_a_running_task_need(standing, grou
     client.cancel(number)
     assert {submission.outcome.name for submission in task.submissions if submission.decided} == {"ACCEPTED"}
     assert standing.audit(updates=False).passed
+    assert "from the members' updates" in client.verify(number, pruned_at), "it was checked before it was pruned"
     assert bool(old.updates) == (groups == 1)
     for cid in old.updates[:3]:
         with pytest.raises(UnavailableError):

@@ -84,8 +84,8 @@ class CheatingVoter(Voter):
         label = self.session.task.label
         return label.description or (label.name if self.session.seat.number == CHEAT else None)
 
-    def _is_reserve(self, submission):
-        return False
+    def patience(self, poll):
+        return 0
 
     def decide(self, submission):
         context = self.session.context
@@ -93,7 +93,7 @@ class CheatingVoter(Voter):
             return Vote(Ballot(Outcome.REFUSED), reason="no")
         if self.session.task.label.name in ("refuses everything", "votes for a wrong model") and not self.fault:
             # So that the cheat's vote is cast before the outcome is settled.
-            self.session.wait_for(lambda: CHEAT in submission.votes or CHEAT not in submission.committee)
+            self.session.wait_for(lambda: CHEAT in submission.votes)
         if self.fault not in ("accepts everything", "votes for a wrong model", "inflates the score"):
             return super().decide(submission)
         if not submission.weight:
@@ -101,7 +101,7 @@ class CheatingVoter(Voter):
         weights = merged(context, submission, codecs.decode(context.manifest, context.store.get(submission.change)))
         weights = nudged(weights) if self.fault == "votes for a wrong model" else weights
         score = context.evaluator.score(weights) + 100_000 * (self.fault == "inflates the score")
-        return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights))), score)
+        return Vote(Ballot(Outcome.ACCEPTED, Model(*context.store.put_model(weights, submission.poll.epoch))), score)
 
 
 DISHONEST = NodeParts(leader=CheatingLeader, voter=CheatingVoter)

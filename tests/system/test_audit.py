@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from bgfl.audit.auditing import audit
-from bgfl.chain import reader
+from bgfl.chain import history
 from bgfl.protocol.cid import cid_to_hash
 from bgfl.publisher.pruning import prunable
 from tests.system.dishonest import CHEAT, FOREIGN
@@ -100,7 +100,7 @@ def test_a_damaged_or_missing_block_is_found(cheats):
 
 def test_without_the_key_the_chain_alone_is_checked_and_the_report_says_so(cheats, monkeypatch):
     cheats.start_task({"stop.rounds": 1})
-    number, read = cheats.finish().number, reader._event
+    number, read = cheats.finish().number, history._event
 
     def keyless():
         return audit(cheats.network.connection, number, lambda _: None)
@@ -111,18 +111,18 @@ def test_without_the_key_the_chain_alone_is_checked_and_the_report_says_so(cheat
 
     # What a chain with other contracts than BGFL's might emit.
     for name, field, alter, reason in [
-        ("VoteOpened", "alpha", lambda alpha: alpha + 1, "the mixing weight"),
+        ("Proposed", "alpha", lambda alpha: alpha + 1, "the mixing weight"),
         ("Accepted", "credits", lambda credits: [credits[0] + 1, *credits[1:]], "the credit of seat"),
         ("Accepted", "score", lambda score: score + 1, "the score"),
         ("Accepted", "model", lambda model: model | {"digest": bytes(32)}, "whether a majority voted"),
         ("TurnOpened", "leader", lambda leader: leader + 1, "the leader of group 1"),
     ]:
 
-        def altered(log, name=name, field=field, alter=alter):
-            event = read(log)
+        def altered(log, version, name=name, field=field, alter=alter):
+            event = read(log, version)
             if (event.name, event.task) == (name, number):
                 event.fields[field] = alter(event[field])
             return event
 
-        monkeypatch.setattr(reader, "_event", altered)
+        monkeypatch.setattr(history, "_event", altered)
         assert keyless().finding.fault.startswith(reason)

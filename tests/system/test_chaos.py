@@ -73,7 +73,7 @@ class Chaos:
 
     def write_to_the_chain(self):
         newcomer = Identity()
-        self.trial.members.admin.admit([Admission(newcomer.address, Role.AUDITOR, newcomer.encryption_key, "marker")])
+        self.trial.members.admin.admit([Admission.of(newcomer, Role.AUDITOR, "marker")])
         self.acknowledged.append(newcomer.address)
         block = self.trial.chain.rpc.call("eth_getBlockByNumber", "latest", False)
         self.blocks[block["number"]] = block["hash"]

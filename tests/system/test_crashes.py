@@ -65,15 +65,13 @@ def test_a_leader_that_cannot_finish_its_turn_is_replaced(trial):
     assert task.turns[1, 1].leader == 1 and task.submissions[0].turn.leader != 1
 
 
-def test_a_dead_group_does_not_stop_the_rest_although_it_held_the_committee(trial):
-    settings = ENDLESS | {"groups.count": 2, "credit": "none", "vote.deadline": 2}
-    task = trial.launch(4, settings, site=lambda index: {"compute": 11 if index < 2 else 10})
+def test_a_dead_group_does_not_stop_a_majority(trial):
+    task = trial.launch(6, ENDLESS | {"groups.count": 3, "credit": "none"})
     wait_for_versions(trial, 1)
-    assert {1, 2} <= set(task.submissions[0].committee)
     for node in trial.nodes[:2]:
         node.stop()
-    wait_for_versions(trial, 8)
-    assert not [each for each in task.submissions if each.version][-1].plenary
+    rounds = trial.chain.reader.refresh().task(task.number).round
+    trial.wait(lambda: task.round > rounds + 2)
     assert_ends_well(trial)
 
 
@@ -89,11 +87,9 @@ def test_deadlines_that_expire_in_an_outage_of_the_chain_cost_nobody_credit(tria
         time.sleep(0.05)
     trial.network.chain.start()
     trial.chain.reader.refresh()
-    if submission := task.under_vote:
+    if poll := task.poll:
         trial.wait(
-            lambda: (
-                trial.chain.rpc.call("eth_getBlockByNumber", "pending", False)["timestamp"] > hex(submission.deadline)
-            )
+            lambda: trial.chain.rpc.call("eth_getBlockByNumber", "pending", False)["timestamp"] > hex(poll.deadline)
         )
     for node in trial.nodes[1:]:
         node.start()

@@ -68,7 +68,7 @@ def test_an_endpoint_refuses_bad_messages_before_it_reads_their_bodies(trial, tm
 
 def test_only_the_selected_nodes_the_publisher_and_a_named_auditor_can_read_a_task(trial):
     auditor = Identity()
-    trial.members.admin.admit([Admission(auditor.address, Role.AUDITOR, auditor.encryption_key, "auditor")])
+    trial.members.admin.admit([Admission.of(auditor, Role.AUDITOR, "auditor")])
     settings = {"selection.max_nodes": 2, "auditors": [auditor.address], "stop.rounds": 1}
     trial.launch(3, settings, site=lambda index: {"compute": 12 - 4 * index})
     task, kubo, outsider = trial.finish(), trial.members.kubo, trial.nodes[2].identity

@@ -199,3 +199,22 @@ def test_a_node_declines_a_screening_rule_that_it_lacks(trial, monkeypatch):
     task = trial.launch(2)
     assert task.is_over and len(task.declined) == 2
     assert all("lacks the task's screening rule, 'from-a-later-release'" in why for why in task.declined.values())
+
+
+class Buggy(LocalTrainer):
+    def train(self, base, place):
+        raise ZeroDivisionError("patient 5123 has no weight")
+
+
+def test_a_bug_in_training_shows_in_status_and_in_the_sites_own_log(trial):
+    task = trial.launch([None, None, NodeParts(trainer=Buggy)], PATIENT)
+    assert trial.finish().state == State.FINISHED and task.seats[3].credit == ONE // 2
+    (fault,) = trial.members.client.status(task.number).faults
+    assert (fault.address, fault.reason) == (trial.nodes[2].address, "ZeroDivisionError")
+    assert "patient 5123" in trial.nodes[2].log.read_text()
+    assert b"patient".hex() not in (trial.network.chain.folder / "journal").read_text()
+
+
+def test_a_task_whose_training_always_fails_says_so(trial):
+    trial.launch([NodeParts(trainer=Buggy)] * 2, PATIENT)
+    assert trial.finish().reason == "training failed at 2 of its nodes with ZeroDivisionError"

@@ -70,6 +70,7 @@ def weights(service: Serving, task: int, version: int) -> Response:
     client = service.current().client
     found = client.reader.state.task(task)
     model = find_version(found, version).model
+    client.verify(task, version)
     name = f"task-{task}-version-{version}.safetensors"
     return Response(client.store(found).get(*model).data, media_type=_BYTES, headers=_attachment(name))
 

@@ -16,8 +16,9 @@ import { table } from "#table";
 /** @typedef {Map<number, boolean | null>} Screened Whether each task screens its updates. */
 
 export const REPUTATION_RULE =
-  "Reputation is the mean of a prior of 0.5 and the node's credit in its last five tasks. " +
-  "Of those, a task counts only if it has made a version and its credit follows verdicts.";
+  "With each publisher, reputation is the mean of a prior of 0.5 and the node's credit in that publisher's last " +
+  "five tasks, and the median over publishers is shown. " +
+  "A task counts only if it has made a version and its credit follows verdicts.";
 const LABEL_WIDTH = 50;
 
 /** @param {Api.CreditMove[]} history @param {Screened} screened @returns {Move[]} */

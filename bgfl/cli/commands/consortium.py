@@ -15,7 +15,7 @@ from typer import Argument, Option
 
 from bgfl.cli.daemons import until_stopped
 from bgfl.cli.options import ConsortiumFile, client_for
-from bgfl.cli.output import AsJson, say, say_table
+from bgfl.cli.output import AsJson, counted, say, say_table
 from bgfl.cli.unlocking import unlock
 from bgfl.protocol.errors import InputError
 
@@ -98,6 +98,10 @@ def admit(
     funds: Annotated[
         float | None, Option(min=0, max=1e9, metavar="COINS", help="For each member's gas, on a chain that charges.")
     ] = None,
+    organisation: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Members of one organisation share one vote. By default each has its own."),
+    ] = None,
     file: File = _HERE,
 ) -> None:
     """Admit members, and add them to the connection file."""
@@ -107,7 +111,7 @@ def admit(
 
     read, roles = [Card.load(card) for card in cards], reduce(operator.or_, (Role[each.name] for each in role))
     wei = None if funds is None else int(Decimal(str(funds)) * 10**18)
-    admitted = membership.admit(_chain(file, key), read, roles, wei)
+    admitted = membership.admit(_chain(file, key), read, roles, wei, organisation)
     admitted.save(file)
     for card in read:
         say(f"Admitted {card.name} ({card.address}) as {' and '.join(role)}.")
@@ -126,21 +130,37 @@ def revoke(
     admin = _chain(file, key)
     member = membership.find_member(admin.reader.refresh(), who)
     membership.revoke(admin, member).save(file)
-    say(f"Revoked {member.name} ({member.address}). It can still read what it holds a key for.")
+    say(f"Revoked {member.name} ({member.address}). It keeps what it has read, and its running tasks get new keys.")
+
+
+@app.command()
+def upgrade(key: AdminKey, file: File = _HERE) -> None:
+    """Deploy this release's contracts on the same chain. Members, reputation and every task are kept."""
+    from bgfl.chain import upgrading
+    from bgfl.chain.client import Chain
+    from bgfl.chain.connection import Connection
+    from bgfl.chain.state import Ending
+
+    upgraded = upgrading.upgrade(Connection.load(file), unlock(key), lambda connection: connection.save(file))
+    state = Chain(upgraded).reader.refresh()
+    say(f"Upgraded, with {counted(len(state.tasks), 'task')} kept. Send the new {file} to the members.")
+    say("Each member is an organisation of its own. To give several one vote, `admit` them with --organisation.")
+    for task in (task for task in state.tasks.values() if task.ending == Ending.UPGRADED):
+        say(f"Task {task.number} has ended with {counted(task.head.number, 'version')}, because {task.reason}.")
 
 
 @app.command()
 def members(file: ConsortiumFile = None, as_json: AsJson = False) -> None:
     """List the members, with their roles and their nodes' endpoints."""
     listed = [
-        (each.name, each.address, [str(role.name).lower() for role in each.roles], each.endpoint)
+        (each.name, each.address, [str(role.name).lower() for role in each.roles], each.endpoint, each.organisation)
         for each in client_for(file).reader.refresh().members.values()
     ]
-    header = ("Name", "Address", "Roles", "Endpoint")
+    header = ("Name", "Address", "Roles", "Endpoint", "Organisation")
     if as_json:
         print(json.dumps([dict(zip(map(str.lower, header), row, strict=True)) for row in listed], indent=2))
     else:
-        say_table(header, [(name, at, ", ".join(roles) or "revoked", url) for name, at, roles, url in listed])
+        say_table(header, [(name, at, ", ".join(roles) or "revoked", *rest) for name, at, roles, *rest in listed])
 
 
 @app.command()

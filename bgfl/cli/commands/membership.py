@@ -47,7 +47,7 @@ def enrol(
     ipfs: IpfsUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Seat a newcomer and pass it the task's key, as the task's publisher or one of its nodes."""
+    """Seat a newcomer, or a node that left, and pass it the task's keys, as the task's publisher."""
     from bgfl.chain import moving
 
     client = client_with_key(consortium, key, ipfs)
@@ -58,7 +58,7 @@ def enrol(
         raise InputError(
             f"{len(named) or 'no'} members are called '{node}'; take an address from `bgfl newcomers {task}`"
         )
-    moving.enrol(client.signer, state.task(task), client.store(state.task(task)).key, named[0], group)
+    moving.enrol(client.signer, state.task(task), client.store(state.task(task)).keys, named[0], group)
     _report(client, task, named[0], as_json)
 
 
@@ -71,7 +71,7 @@ def move(
     key: KeyFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Move your node to another group, or bring it back after `leave`."""
+    """Move your node to another group."""
     from bgfl.chain import moving
 
     if position and (group is not None or not all(map(math.isfinite, position))):
@@ -83,7 +83,7 @@ def move(
 
 @app.command()
 def leave(task: TaskNumber, consortium: ConsortiumFile = None, key: KeyFile = None, as_json: AsJson = False) -> None:
-    """Take your node out of a running task. It keeps its credit."""
+    """Take your node out of a running task. It keeps its credit, and can read nothing that is made later."""
     from bgfl.chain import moving
 
     client = client_with_key(consortium, key)
@@ -98,4 +98,4 @@ def _report(client: Client, task: int, address: str, as_json: bool) -> None:
     elif node.group:
         say(f"{one_line(node.name)} is in group {node.group} of task {task}.")
     else:
-        say(f"{one_line(node.name)} has left task {task}. It comes back with `bgfl move {task}`.")
+        say(f"{one_line(node.name)} has left task {task}. The publisher can bring it back with `bgfl enrol`.")

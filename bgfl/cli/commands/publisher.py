@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.options import Assignments, ConsortiumFile, IpfsUrl, KeyFile, TaskNumber, client_with_key, task_settings
-from bgfl.cli.output import AsJson, counted, note, one_line, say, say_json
+from bgfl.cli.options import (
+    Approve,
+    Assignments,
+    ConsortiumFile,
+    IpfsUrl,
+    KeyFile,
+    TaskNumber,
+    Updates,
+    client_with_key,
+    task_settings,
+)
+from bgfl.cli.output import AsJson, counted, note, occasional_notes, one_line, say, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
@@ -66,17 +76,21 @@ def export(
     task: TaskNumber,
     out: Annotated[Path, Option(metavar="DIR", help="Where to save the weights, ONNX, preprocessing and card.")],
     version: Annotated[int | None, Option(metavar="V", help="By default the best on the validation rows.")] = None,
+    approve: Approve = None,
+    updates: Updates = True,
     consortium: ConsortiumFile = None,
     key: KeyFile = None,
     ipfs: IpfsUrl = None,
     as_json: AsJson = False,
 ) -> None:
-    """Save a task's model, checked against its digest on chain."""
-    saved = client_with_key(consortium, key, ipfs).export(task, out, version)
+    """Save a task's model, once it has been made again from all that it was built on."""
+    client = client_with_key(consortium, key, ipfs)
+    saved = client.export(task, out, version, approve=approve or (), updates=updates, note=occasional_notes())
     from bgfl.learning.export import CODE, load_export
     from bgfl.learning.onnx_export import export_onnx
 
-    if load_export(out).code is None:
+    note((model := load_export(out)).provenance.verified or "")
+    if model.code is None:
         export_onnx(out)
     else:  # converting would run the publisher's code, which nobody here has approved
         note(f"For ONNX, read {out / CODE} and then run `bgfl onnx {shlex.quote(str(out))}`.")
@@ -91,6 +105,7 @@ def export(
 def prune(
     task: TaskNumber,
     yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    approve: Approve = None,
     consortium: ConsortiumFile = None,
     key: KeyFile = None,
     ipfs: IpfsUrl = None,
@@ -107,7 +122,7 @@ def prune(
         )
         if not yes:
             typer.confirm("Remove them from this site?", abort=True, err=True)
-        client.prune(old)
+        client.prune(old, approve=approve or (), note=occasional_notes())
     say_json(old) if as_json else say(f"This site no longer keeps {counted(len(old.updates), 'old update')}.")
 
 

@@ -27,7 +27,8 @@ Attacks = Annotated[
     list[str] | None,
     Option(
         metavar="KIND:COUNT",
-        help="noise, label-flip, sign-flip, scale, nan, absent, free-ride, copy, turncoat or inflate.",
+        help="noise, label-flip, sign-flip, scale, nan, absent, free-ride, copy, turncoat, inflate, low-score, "
+        "high-score, boast, rush, late-appeal or wrong-merge.",
     ),
 ]
 Sites = Annotated[int, Option(min=1, max=32, metavar="N", help="IPFS daemons that the nodes are divided among.")]

@@ -88,7 +88,7 @@ def _show_status(task: TaskStatus) -> None:
         say(f"Progress  round {task.round} of {task.rounds}, {counted(task.versions, 'version')}")
     else:
         say(f"Joined    {counted(task.nodes, 'node')}")
-    if task.best_version:
+    if task.best_version is not None:
         say(f"Best      version {task.best_version}, validation {task.metric} {_score(task.best_score)}")
         say(f"CID       {task.model_cid}")
     if task.groups:
@@ -100,6 +100,13 @@ def _show_status(task: TaskStatus) -> None:
     if task.waiting:
         say()
         say_table(("Waiting for", "From", "Until"), ((_what(w), _names(w.who), _when(w.until)) for w in task.waiting))
+    if task.faults:
+        say()
+        say_table(("Training fails at", "With (its own log has the rest)"), ((n.name, n.reason) for n in task.faults))
+    if task.disputes:
+        say()
+        disputes = ((d.submission, d.by.name, d.outcome, d.versions_undone or "") for d in task.disputes)
+        say_table(("Disputed submission", "By", "Outcome", "Versions undone"), disputes)
     if task.left_out:
         say()
         say_table(("Not taking part", "Why"), ((node.name, node.reason) for node in task.left_out))
@@ -138,6 +145,8 @@ def _what(wait: Wait) -> str:
         "grouping": "groups to be formed",
         "submission": f"group {wait.group}'s submission",
         "vote": f"votes on submission {wait.submission}",
+        "dispute": f"votes on the dispute of submission {wait.submission}",
+        "closing": "word that nothing is disputed",
         "election": f"a leader for group {wait.group}",
     }[wait.what]
 

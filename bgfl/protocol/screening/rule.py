@@ -12,8 +12,10 @@ from typing import NamedTuple
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.verdicts import Ruling, Verdict
 
-RULE = "validation-1"
+RULE = "validation-2"
 """Whatever changes a reading or a ruling makes a new rule, with a new name. Old tasks are audited by their own."""
+FIRST_RULE = "validation-1"
+"""The same, but for the reading of a model that two machines would not measure alike."""
 CHANCE = 1000
 """The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
 MOST_HEARINGS = 8

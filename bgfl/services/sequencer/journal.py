@@ -65,6 +65,12 @@ class Journal:
                     raise self._damaged(number)
                 yield record
 
+    def lines_from(self, offset: int, about: int) -> bytes:
+        size = self._size
+        with self.path.open("rb") as file:
+            file.seek(min(offset, size))
+            return b"".join(file.readlines(about))[: max(0, size - offset)]
+
     def append(self, record: Record) -> None:
         """Returns once the record is on the disk."""
         line = encode(record)

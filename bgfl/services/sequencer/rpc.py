@@ -22,6 +22,7 @@ _SENDS = frozenset({"eth_sendRawTransaction", "eth_sendRawTransactionSync"})
 _EXECUTIONS = frozenset({"eth_call", "eth_estimateGas"})
 _FIXED_WITHIN_A_BLOCK = frozenset({"eth_blockNumber", "eth_call", "eth_chainId", "eth_getBlockByNumber", "eth_getLogs"})
 METHODS = (_SENDS | _EXECUTIONS | _FIXED_WITHIN_A_BLOCK) | {
+    "bgfl_getJournal",
     "bgfl_waitForLogs",
     "eth_feeHistory",
     "eth_gasPrice",
@@ -95,12 +96,21 @@ def _dispatch(sequencer: Sequencer, method: str, params: Any) -> bytes:
     try:
         if method == "bgfl_waitForLogs":
             return wait_for_logs(sequencer, params)
+        if method == "bgfl_getJournal":
+            return _journal(sequencer, params)
         if method == "eth_getLogs" and _starts_after(params, sequencer.head):
             return b'"result":[]}'
         text = _encode(_with_bounded_gas(params) if method in _EXECUTIONS else params)
     except (ValueError, TypeError, RecursionError) as error:
         raise RefusalError(errors.INVALID_PARAMS, f"invalid params for {method}") from error
     return sequencer.read(method, text, cache=method in _FIXED_WITHIN_A_BLOCK and "pending" not in text.lower())
+
+
+def _journal(sequencer: Sequencer, params: list[Any]) -> bytes:
+    match params:
+        case [int(offset)] if offset >= 0:
+            return _encode({"result": sequencer.journal_from(offset).decode()})[1:].encode()
+    raise ValueError("not a place in the journal")
 
 
 def _starts_after(params: list[Any], head: int) -> bool:

@@ -4,7 +4,6 @@ The journal's first record is the genesis. Each later one holds the transactions
 block that was mined (`time`, `number`, `hash`), or both. Playing them into a new Anvil gives the same blocks.
 """
 
-import itertools
 import logging
 import secrets
 import threading
@@ -20,13 +19,15 @@ from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer.anvil import Anvil, AnvilLostError
 from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RefusalError
 from bgfl.services.sequencer.journal import DamagedJournalError, Journal, JournalWriteError, Record
+from bgfl.services.sequencer.playback import play
 from bgfl.services.sequencer.snapshots import Snapshots
 from bgfl.services.sequencer.transactions import Transaction
 
 FORMAT_VERSION = 1
 _IS_ADMITTED = "0x" + keccak(b"isAdmitted(address)")[:4].hex()
-_TRUE = f"0x{1:064x}"
+_TRUE, _FALSE = f"0x{1:064x}", f"0x{0:064x}"
 _CACHE_BYTES = 4 << 20
+_JOURNAL_BYTES_AT_ONCE = 4 << 20
 _RECORD_OVERHEAD = 256
 _RECEIPT_SECONDS = 60
 _log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Sequencer:
         self._snapshots = Snapshots(folder / "snapshot")
         self._genesis = self._read_genesis(admin)
         self.chain_id: int = self._genesis["chain_id"]
-        self._consortium = created_address(self._genesis["admin"], 0)
+        self._consortium, self._admin_nonce = created_address(self._genesis["admin"], 0), 0
         self.head = 0
         self._time: int = self._genesis["time"]
         self._was_full = False
@@ -87,6 +88,10 @@ class Sequencer:
                 if not self._lock.wait(timeout):
                     raise UnavailableError(f"transaction {transaction.hash} was accepted but is not yet in a block")
             return answer
+
+    def journal_from(self, offset: int) -> bytes:
+        """Some whole lines of it. All that they hold is public, and lets a member run the chain for itself."""
+        return self._journal.lines_from(offset, _JOURNAL_BYTES_AT_ONCE)
 
     def close(self) -> None:
         """Stop Anvil. The lock is kept, so that nothing starts it again while the process ends."""
@@ -132,13 +137,23 @@ class Sequencer:
             self._commit(anvil, record | self._mine(anvil, self._now()))
 
     def _is_admitted(self, anvil: Anvil, account: str) -> bool:
-        if account == self._genesis["admin"]:
-            return True
-        question = {"to": self._consortium, "data": _IS_ADMITTED + account[2:].zfill(64)}
+        admin = self._genesis["admin"]
+        return account == admin or self._ask_if_admitted(anvil, self._latest_consortium(anvil), account) == _TRUE
+
+    def _latest_consortium(self, anvil: Anvil) -> str:
+        """Of the administrator's contracts, the last that keeps members. An upgrade deploys a new one."""
+        admin = self._genesis["admin"]
+        sent = int(anvil.call("eth_getTransactionCount", admin, "latest"), 16)
+        made = (created_address(admin, nonce) for nonce in reversed(range(self._admin_nonce, sent)))
+        keeping_members = (each for each in made if self._ask_if_admitted(anvil, each, admin) in (_TRUE, _FALSE))
+        self._consortium, self._admin_nonce = next(keeping_members, self._consortium), sent
+        return self._consortium
+
+    def _ask_if_admitted(self, anvil: Anvil, contract: str, account: str) -> str | None:
         try:
-            return bool(anvil.call("eth_call", question, "latest") == _TRUE)
+            return str(anvil.call("eth_call", {"to": contract, "data": _IS_ADMITTED + account[2:].zfill(64)}, "latest"))
         except RefusalError:
-            return False
+            return None
 
     def _check_room(self, size: int) -> None:
         """A failed write costs a rebuild of Anvil, so after the first one the disk is tried beforehand."""
@@ -230,21 +245,7 @@ class Sequencer:
         return anvil
 
     def _catch_up(self, anvil: Anvil) -> None:
-        """Play what follows the block that Anvil started at."""
-        start = self._snapshots.block = int(anvil.call("eth_blockNumber"), 16)
-        last_block: Record = {"number": 0, "time": self._genesis["time"]}
-        for record in itertools.islice(self._journal.records(), 1, None):
-            if last_block["number"] >= start:
-                for raw in record.get("sent", []):
-                    anvil.call("eth_sendRawTransaction", raw)
-                if "number" in record:
-                    anvil.call("evm_mine", record["time"])
-            if "number" in record:
-                last_block = record
-        latest = anvil.call("eth_getBlockByNumber", "latest", False)  # its hash covers all the blocks before it
-        if int(latest["number"], 16) != last_block["number"] or latest["hash"] != last_block.get(
-            "hash", latest["hash"]
-        ):
-            raise RefusalError(TRANSACTION_REJECTED, f"block {last_block['number']} has another hash")
+        self._snapshots.block = int(anvil.call("eth_blockNumber"), 16)
+        last_block = play(anvil, self._journal.records())
         self.head, self._time = last_block["number"], max(self._time, last_block["time"])
         anvil.call("evm_setTime", self._now())

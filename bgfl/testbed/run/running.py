@@ -84,6 +84,7 @@ class _Run:
         self._plans = self._plan_nodes()
         self._history: list[Point] = []
         self._errors: Confusion | Residuals | None = None
+        self._disputes_seen = 0
         self._training_began = self._training_ended = 0.0
         for note in (*division.notes, *self._draft.start.notes):
             self._note(note)
@@ -94,7 +95,7 @@ class _Run:
         first_block = client.reader.head() + 1
         number = client.open(self._draft)
         task = client.reader.refresh().task(number)
-        self._folder.save_key(client.store(task).key)
+        self._folder.save_keys(client.store(task).keys)
         self._note(f"Published task {number} to {len(members.nodes)} nodes.")
         members.wait_until(lambda: is_ready_to_group(client.reader.state, task))
         client.group(number)
@@ -144,6 +145,11 @@ class _Run:
     def _follow(self, task: Task, members: Members) -> bool:
         for plan in self.devices.news():
             self._note(plan)
+        for dispute in (each for each in task.disputes[self._disputes_seen :] if each.outcome is not None):
+            self._disputes_seen += 1
+            if dispute.submission.is_moot:
+                self._note(f"A dispute has undone submission {dispute.submission.number}, and all that followed it.")
+                del self._history[dispute.submission.head :]
         if fresh := task.versions[len(self._history) + 1 :]:
             uplink = Bytes.of(total_traffic(node.traffic for node in members.nodes)).uplink
             seconds = time.monotonic() - self._training_began
@@ -161,8 +167,10 @@ class _Run:
         learner, weights = self._draft.start.learner, store.model(*task.best.model)
         metrics = learner.metrics(weights, self._test)
         self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
+        # With no attacker, every voter was this command's own process.
+        verified = client.verify(task.number) if self._attacks else None
         test = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        export_version(task, client.connection.scope(task.number), store, task.best, self._folder.path, test)
+        export_version(client.chain, task, store, task.best, self._folder.path, verified, test)
         self._folder.mark_finished()
         return test
 
@@ -187,7 +195,7 @@ class _Run:
         consortium, best = members.client.reader.state, task.best if task.state == State.FINISHED else None
         attacks = self._attackers(members)
         nodes, updates = node_results(consortium, task, attacks), updates_judged(task, self._draft.settings.step.count)
-        rounds = task.counted / max(1, len(task.groups))
+        rounds = task.progress
         return RunSummary(
             status=task.state.name.lower(),
             reason=task.reason,

@@ -7,8 +7,10 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.deploy import deploy
 from bgfl.chain.membership import admit
 from bgfl.chain.state import Role
+from bgfl.chain.upgrading import upgrade
 from bgfl.keys.cards import Card
-from bgfl.protocol.base import Record
+from bgfl.local.places import CONNECTION
+from bgfl.protocol.base import FORMAT, Record
 from bgfl.services.gateway import LocalChain
 from bgfl.services.supervising import Supervisor
 from bgfl.testbed.standing.keys import Secrets
@@ -27,14 +29,19 @@ def start_chain(supervisor: Supervisor, plan: StandingPlan, folder: Path, secret
     admin, publisher = secrets.identity(CHAIN), secrets.identity(PUBLISHER)
     chain = LocalChain(folder / "chain", admin.address, plan.listen, plan.port(CHAIN, "rpc"), private_network=True)
     supervisor.start("the chain", chain)
-    nodes = [
-        Card.of(secrets.identity(site, node), node, None if at else plan.host(site), plan.port(site, "swarm"))
-        for site in plan.site_names
-        for at, node in enumerate(plan.nodes_at(site))  # a site's Kubo goes by its first node's key
-    ]
-    publishers = [Card.of(publisher, PUBLISHER, plan.host(PUBLISHER), plan.port(PUBLISHER, "swarm"))]
-    connection = deploy(chain.url, admin, founding=True)
-    for cards, role in ((publishers, Role.PUBLISHER), (nodes, Role.NODE)):
-        connection = admit(Chain(connection, admin), cards, role)
+    saved = folder / CONNECTION  # the first contracts can be found without it, and those of an upgrade cannot
+    if saved.exists():
+        connection = Connection.load(saved).model_copy(update={"rpc": chain.url})
+    elif (connection := deploy(chain.url, admin, founding=True)).format != FORMAT:
+        connection = upgrade(connection, admin, lambda upgraded: upgraded.save(saved))
+    card = Card.of(publisher, PUBLISHER, plan.host(PUBLISHER), plan.port(PUBLISHER, "swarm"))
+    admitting = Chain(connection, admin)
+    admitting.connection = admit(admitting, [card], Role.PUBLISHER)
+    for site in plan.site_names:
+        cards = [
+            Card.of(secrets.identity(site, node), node, None if at else plan.host(site), plan.port(site, "swarm"))
+            for at, node in enumerate(plan.nodes_at(site))  # a site's Kubo goes by its first node's key
+        ]
+        admitting.connection = connection = admit(admitting, cards, Role.NODE, organisation=site)
     connection = connection.model_copy(update={"rpc": plan.url(CHAIN, "rpc")})
     return Founding(connection=connection, publisher=publisher.address)

@@ -1,0 +1,1 @@
+"""Reads the contracts of format 1. Nothing writes their tasks any more."""
