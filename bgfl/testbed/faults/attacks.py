@@ -1,4 +1,4 @@
-"""Members that send bad updates. They lead and vote correctly."""
+"""Members that send bad updates, but lead and vote correctly; and every kind of attack by its name."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +18,7 @@ from bgfl.protocol.grouping import Claim
 from bgfl.protocol.merging import no_change
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.tensors import Array, Tensors
+from bgfl.testbed.faults import collusion
 
 NOISE_DEVIATION = 1.0
 SCALE = -5
@@ -100,6 +101,12 @@ ATTACKS = {
     "copy": NodeParts(trainer=Copier),
     "turncoat": NodeParts(trainer=Turncoat),
     "inflate": NodeParts(claim=_inflated),
+    "low-score": NodeParts(voter=collusion.LowScorer),
+    "high-score": NodeParts(voter=collusion.HighScorer),
+    "boast": NodeParts(claim=collusion.boastful),
+    "rush": NodeParts(claim=collusion.eager, leader=collusion.Rusher),
+    "late-appeal": NodeParts(member=collusion.LateAppellant),
+    "wrong-merge": NodeParts(voter=collusion.WrongMerger),
 }
 
 
