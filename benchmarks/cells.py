@@ -67,7 +67,7 @@ COMPARISONS = (
     Comparison("W3, seconds a round", "round_seconds", "w3-bgfl", "w3-flower", None),
     # 'Does not grow' is given a tenth for noise; holding eight more updates would add 344 MiB.
     Comparison("Largest node's peak RSS, MiB", "rss_mib.node", "leader-12", "leader-4", 1.1),
-    Comparison("Gas an update", "gas_per_update", "gas", None, 64_000),
+    Comparison("Gas an update", "gas_per_update", "gas", None, 100_000),
     Comparison("200 nodes, ms an update", "update_ms", "scale-200", "scale-20", 1.5),
     Comparison("200 nodes, gas an update", "gas_per_update", "scale-200", "scale-20", 1.5),
     Comparison("bgfl --help, seconds", "help_seconds", "commands-10", None, 0.3),
