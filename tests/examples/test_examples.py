@@ -50,6 +50,7 @@ def test_turbofan_life_is_scored_at_each_engines_last_cycle(tmp_path):
     assert result["test"]["rmse"] == pytest.approx(rmse, rel=1e-4) and rmse < 20
 
 
+@pytest.mark.long
 def test_a_pretrained_resnet_is_fine_tuned_on_folders_of_images(tmp_path, monkeypatch):
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")

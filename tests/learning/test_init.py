@@ -53,3 +53,13 @@ def test_nothing_is_written_over_or_written_for_a_wrong_target(init, tmp_path):
     assert (tmp_path / "task.toml").read_text() == "mine"
     init("--target", "failure", "--force")
     assert read_task_file(tmp_path / "task.toml").data.target == "failure"
+
+
+def test_several_targets_and_parameters_come_back_from_the_file(tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b,c\n" + "".join(f"{n / 3},{n % 2},{n % 3 // 2}\n" for n in range(30)))
+    changes = ["--set", 'data.targets=["b", "c"]', "--set", "parameters.rates.head=0.5"]
+    CliRunner().invoke(
+        app, ["init", str(tmp_path / "rows.csv"), "--out", str(tmp_path), *changes], catch_exceptions=False
+    )
+    settings = read_task_file(tmp_path / "task.toml")
+    assert (settings.data.targets, settings.parameters) == (("b", "c"), {"rates": {"head": 0.5}})

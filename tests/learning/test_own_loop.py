@@ -3,6 +3,7 @@
 import logging
 import pickle
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,14 @@ from bgfl.data.rows import Rows
 from bgfl.data.sources import read_source
 from bgfl.learning.export import export_model
 from bgfl.learning.learner import Learner, TrainingDivergedError
+from bgfl.node.joining import CannotJoinError, check_can_follow
+from bgfl.node.privacy import check_terms
+from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError, ProtocolError
 from bgfl.protocol.merging import Changes, change_between
-from bgfl.protocol.screening.rule import screen
+from bgfl.protocol.screening.rule import RULE, screen
 from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.task import Specification
 from bgfl.protocol.verdicts import Verdict
 from bgfl.publisher.drafting import draft_task
 from bgfl.publisher.initial_model import model_code
@@ -315,6 +320,27 @@ def test_a_folder_of_code_imports_its_own_files_and_blames_the_right_line(tmp_pa
 def test_an_import_that_a_site_lacks_is_named_although_the_task_did_not_list_it():
     with pytest.raises(MissingPackageError, match="lacks the module no_such_module"):
         check_packages([], b"import no_such_module")
+
+
+def test_a_site_declines_a_package_that_it_lacks_and_a_private_task_with_a_loop(task, tmp_path):
+    """The specifications are those of a publisher who has skipped the checks."""
+    draft, _, _ = task(FORMS["encoded"] + LOOP)
+    dataset = {"path": tmp_path, "publishers": ["*"], "budget": {"epsilon": 8}}
+    site = Site(folder=tmp_path, datasets={"default": dataset}, trust={"publishers": ["0xa"]})
+    settings = draft.settings.changed({"privacy.epsilon": 1, "model.packages": ["no-such-package>=2"]})
+    published = {
+        "manifest": draft.start.learner.manifest,
+        "frozen": None,
+        "code": draft.start.code.decode(),
+        "keys": {},
+    }
+    specification = Specification(settings=settings, data_schema=draft.schema, screening_rule=RULE, **published)
+    label = draft.label.model_copy(update={"privacy": settings.privacy.guarantee})
+    on_chain = SimpleNamespace(publisher="0xa", label=label)
+    with pytest.raises(CannotJoinError, match="it lacks no-such-package>=2"):
+        check_can_follow(site, on_chain, specification)
+    with pytest.raises(CannotJoinError, match="cannot account for the privacy"):
+        check_terms(site, on_chain, specification)
 
 
 def test_a_fault_on_a_sites_rows_has_its_line_and_a_type_that_says_what_failed(task):
