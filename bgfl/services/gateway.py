@@ -10,6 +10,7 @@ from pathlib import Path
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.services import hosts, tools
 from bgfl.services.processes import Child, Service
+from bgfl.services.sequencer.journal import require_entries
 
 _REPLAY_SECONDS = 3600
 _log = logging.getLogger(__name__)
@@ -57,8 +58,8 @@ class LocalChain(Service):
         return f"{'https' if self._tls_file else 'http'}://{self._names[0]}:{self.port}"
 
     def _launch(self) -> Child:
-        if self._admin is None and not (self.folder / "journal").exists():
-            raise InputError(f"there is no chain in {self.folder}")
+        if self._admin is None or self.chain_id or (self.folder / "snapshot").exists():
+            require_entries(self.folder / "journal")
         settings = {
             "folder": self.folder,
             "anvil": tools.find("anvil"),

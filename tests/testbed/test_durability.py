@@ -11,7 +11,7 @@ import psutil
 import pytest
 import urllib3
 
-from bgfl.protocol.errors import UnavailableError
+from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.services.gateway import LocalChain
 from bgfl.services.sequencer import errors, journal, snapshots
 from tests.testbed.support import ADMIN, MEMBER, OUTSIDER, RefusedError, Rpc, found_consortium, isolated
@@ -112,11 +112,11 @@ def test_a_damaged_or_altered_journal_is_named_and_left_alone(stopped):
         assert path.read_bytes() == content
 
 
-def test_a_snapshot_changes_nothing_and_one_that_does_not_fit_is_set_aside(tmp_path, caplog):
+def test_a_snapshot_changes_nothing_and_shows_up_a_journal_that_was_cut(tmp_path, caplog):
     with LocalChain(tmp_path, ADMIN.address) as chain:
         rpc = Rpc(chain.url)
         registry = found_consortium(rpc)
-        early = (tmp_path / "journal").read_bytes(), rpc.history()
+        early = (tmp_path / "journal").read_bytes()
         raws = [MEMBER.sign(chain.chain_id, nonce, registry, NOTE) for nonce in range(snapshots.LEAST_INTERVAL)]
         sent = rpc.post([{"id": 1, "method": "eth_sendRawTransactionSync", "params": [raw]} for raw in raws])
         snapshot, history = (tmp_path / "snapshot").read_bytes(), rpc.history()
@@ -126,16 +126,20 @@ def test_a_snapshot_changes_nothing_and_one_that_does_not_fit_is_set_aside(tmp_p
         assert rpc.history() == history and not caplog.text
         assert rpc("eth_sendRawTransactionSync", raws[0]) == sent[0]["result"]
         assert MEMBER.send(rpc, registry, NOTE)["logs"][0]["data"] >= history[1][-1]["data"]
-        late = (tmp_path / "journal").read_bytes(), rpc.history()
+        late, history = (tmp_path / "journal").read_bytes(), rpc.history()
 
-        for content, (entries, history) in [(snapshot[:-100], late), (snapshot, early)]:
-            chain.stop()
-            caplog.clear()
-            (tmp_path / "snapshot").write_bytes(content)
+        chain.stop()
+        for entries, cause in [(early, "ends at block 2, but the chain had reached block 1000"), (b"", "or empty")]:
             (tmp_path / "journal").write_bytes(entries)
-            chain.start()
-            assert "so the whole journal is replayed" in caplog.text
-            assert Rpc(chain.url).history() == history
+            with pytest.raises(BgflError, match=cause):
+                LocalChain(tmp_path, ADMIN.address).start()
+            assert [(tmp_path / name).read_bytes() for name in ("journal", "snapshot")] == [entries, snapshot]
+
+        (tmp_path / "snapshot").write_bytes(snapshot[:-100])
+        (tmp_path / "journal").write_bytes(late)
+        chain.start()
+        assert "so the whole journal is replayed" in caplog.text
+        assert Rpc(chain.url).history() == history
 
 
 def test_a_folder_serves_one_administrator_and_one_process(stopped):

@@ -76,6 +76,37 @@ def chain(
 
 
 @app.command()
+def backup(
+    copy: Annotated[Path, Argument(metavar="COPY", help="The file to make, or to bring up to date.")],
+    follow: Annotated[bool, Option("--follow", help="Stay, and add each new block.")] = False,
+    file: ConsortiumFile = None,
+) -> None:
+    """Keep a checked copy of the bundled chain's journal, which is the whole chain. Any member can."""
+    from bgfl.client.lookup import find_connection
+    from bgfl.services.journal_copies import open_copy
+
+    with open_copy(copy, find_connection(file)) as kept:
+        kept.extend()
+        say(f"{copy} holds the chain up to block {kept.block}.")
+        if follow:
+            with until_stopped():
+                kept.follow()
+
+
+@app.command()
+def restore(
+    copy: Annotated[Path, Argument(metavar="COPY", help="From `bgfl consortium backup`.")],
+    folder: Annotated[Path, Option(metavar="DIR", help="Where the chain is to be kept.")] = Path("chain"),
+) -> None:
+    """Make a chain's folder from a copy of its journal. It never replaces a chain."""
+    from bgfl.services import journal_copies
+
+    say(f"Restored the chain in {folder}, up to block {journal_copies.restore(copy, folder)}.")
+    say("Start it as you did before. If its address or its self-signed certificate is new, the members need a file")
+    say("from `bgfl consortium connection NEW.json --rpc URL --certificate FILE`.")
+
+
+@app.command()
 def deploy(
     rpc: Annotated[str, Option(metavar="URL", help="The JSON-RPC endpoint of your own EVM network.")],
     key: AdminKey,

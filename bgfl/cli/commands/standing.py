@@ -50,6 +50,7 @@ def up(
 
     home, settings = Home(places.home()), _settings(data, target, drop, dataset, assignments)
     with home.claimed():
+        home.check_chain()
         kept = home.plan
         plan = _plan(sites, nodes_per_site, **kept.model_dump() if kept else {})
         if kept and plan != kept:

@@ -67,12 +67,14 @@ def _snapshot_options(folder: Path, chain_id: int, snapshot: Path, timestamp: in
 class Anvil:
     """For one thread at a time. It mines only when told to."""
 
-    def __init__(self, program: Path, log: Path, chain_id: int, admin: str, timestamp: int, snapshot: Path) -> None:
+    def __init__(
+        self, program: Path, log: Path, chain_id: int, admin: str, timestamp: int, snapshot: Path | None
+    ) -> None:
         """Starts from `snapshot`, if there is one, or else from the genesis."""
         # The folder is its owner's alone, and goes as soon as the one connection is made.
         with tempfile.TemporaryDirectory(prefix="bgfl-") as private:
             path = f"{private}/ipc"
-            if snapshot.exists():
+            if snapshot and snapshot.exists():
                 options = _snapshot_options(Path(private), chain_id, snapshot, timestamp)
             else:
                 options = genesis_options(Path(private), chain_id, admin, timestamp)

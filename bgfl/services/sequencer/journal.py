@@ -5,6 +5,7 @@ import fcntl
 import json
 import logging
 import os
+import shlex
 import time
 import zlib
 from collections.abc import Iterator
@@ -41,6 +42,19 @@ def decode(line: bytes) -> Record | None:
     return record
 
 
+def has_entries(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def require_entries(path: Path) -> None:
+    """For a chain that is known to have been founded, which a new journal would silently replace."""
+    if not has_entries(path):
+        raise InputError(
+            f"there is no chain in {path.parent}: its {path.name} is missing or empty. Nothing was changed; put the "
+            f"file back, or run `bgfl consortium restore COPY --folder {shlex.quote(str(path.parent))}`"
+        )
+
+
 class Journal:
     """Open in one process at a time."""
 
@@ -54,6 +68,10 @@ class Journal:
         except BaseException:
             self.close()
             raise
+
+    @property
+    def size(self) -> int:
+        return self._size
 
     def records(self) -> Iterator[Record]:
         remaining = self._size
@@ -73,9 +91,11 @@ class Journal:
 
     def append(self, record: Record) -> None:
         """Returns once the record is on the disk."""
-        line = encode(record)
-        self._write(line)
-        self._size += len(line)
+        self.append_lines(encode(record))
+
+    def append_lines(self, lines: bytes) -> None:
+        self._write(lines)
+        self._size += len(lines)
 
     def check_room(self, size: int) -> None:
         """Fail as `append` would on a record of `size` bytes."""

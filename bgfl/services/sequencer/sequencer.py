@@ -17,6 +17,7 @@ from eth_hash.auto import keccak
 from bgfl.chain.transactions import created_address
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer.anvil import Anvil, AnvilLostError
+from bgfl.services.sequencer.clock import SteadyClock
 from bgfl.services.sequencer.errors import RESOURCE_UNAVAILABLE, TRANSACTION_REJECTED, RefusalError
 from bgfl.services.sequencer.journal import DamagedJournalError, Journal, JournalWriteError, Record
 from bgfl.services.sequencer.playback import play
@@ -48,11 +49,13 @@ class Sequencer:
         self._consortium, self._admin_nonce = created_address(self._genesis["admin"], 0), 0
         self.head = 0
         self._time: int = self._genesis["time"]
+        self._clock = SteadyClock()
         self._was_full = False
         self._cache: dict[tuple[str, str], bytes] = {}
         self._cached_bytes = 0
         self._anvil: Anvil | None = self._replay()
         self._use(self._mine_waiting)
+        threading.Thread(target=self._clock.keep_looking, daemon=True).start()
         if block_time:
             threading.Thread(target=self._mine_at_intervals, args=[block_time], daemon=True).start()
 
@@ -177,7 +180,7 @@ class Sequencer:
         self._was_full = False
         if "number" in record:
             self._forget_answers()
-            self.head = record["number"]
+            self.head, self._time = record["number"], record["time"]
             self._lock.notify_all()
             self._snapshots.save_if_due(anvil, self.head)
 
@@ -186,9 +189,8 @@ class Sequencer:
         self._cached_bytes = 0
 
     def _now(self) -> int:
-        """The wall clock, held still if it is set back."""
-        self._time = max(self._time, int(time.time()))
-        return self._time
+        """Never before the last block."""
+        return max(self._time, self._clock.now())
 
     def _mine_waiting(self, anvil: Anvil) -> None:
         if anvil.has_waiting():
@@ -222,21 +224,24 @@ class Sequencer:
         snapshot = self._snapshots.path
         if snapshot.exists():
             try:
-                return self._start_anvil()
-            except Exception as error:  # whatever is wrong with it, the journal is enough
+                return self._start_anvil(snapshot)
+            except DamagedJournalError:
+                raise
+            except Exception as error:  # whatever else is wrong with it, the journal is enough
                 _log.warning("%s is of no use, so the whole journal is replayed: %s", snapshot, error)
-                snapshot.unlink()
         try:
-            return self._start_anvil()
+            anvil = self._start_anvil(None)
         except RefusalError as error:
             raise DamagedJournalError(
                 f"{self._journal.path} does not replay to the same chain: {error}; "
                 "use the version of Anvil that wrote it"
             ) from error
+        snapshot.unlink(missing_ok=True)
+        return anvil
 
-    def _start_anvil(self) -> Anvil:
+    def _start_anvil(self, snapshot: Path | None) -> Anvil:
         log, genesis = self._journal.path.with_name("anvil.log"), self._genesis
-        anvil = Anvil(self._program, log, self.chain_id, genesis["admin"], genesis["time"], self._snapshots.path)
+        anvil = Anvil(self._program, log, self.chain_id, genesis["admin"], genesis["time"], snapshot)
         try:
             self._catch_up(anvil)
         except BaseException:
@@ -246,6 +251,15 @@ class Sequencer:
 
     def _catch_up(self, anvil: Anvil) -> None:
         self._snapshots.block = int(anvil.call("eth_blockNumber"), 16)
+        if self._snapshots.block:
+            self._check_journal_reaches(self._snapshots.block)
         last_block = play(anvil, self._journal.records())
         self.head, self._time = last_block["number"], max(self._time, last_block["time"])
         anvil.call("evm_setTime", self._now())
+
+    def _check_journal_reaches(self, block: int) -> None:
+        if (last := max(record.get("number", 0) for record in self._journal.records())) < block:
+            raise DamagedJournalError(
+                f"{self._journal.path} ends at block {last}, but the chain had reached block {block}. Put back a "
+                f"whole copy; or, to give up the later blocks, move {self._snapshots.path} away"
+            )

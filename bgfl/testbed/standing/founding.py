@@ -27,13 +27,16 @@ class Founding(Record):
 def start_chain(supervisor: Supervisor, plan: StandingPlan, folder: Path, secrets: Secrets) -> Founding:
     """Does only what the chain shows is still to do, so it may be interrupted anywhere."""
     admin, publisher = secrets.identity(CHAIN), secrets.identity(PUBLISHER)
-    chain = LocalChain(folder / "chain", admin.address, plan.listen, plan.port(CHAIN, "rpc"), private_network=True)
-    supervisor.start("the chain", chain)
     saved = folder / CONNECTION  # the first contracts can be found without it, and those of an upgrade cannot
+    founder = None if saved.exists() else admin.address
+    chain = LocalChain(folder / "chain", founder, plan.listen, plan.port(CHAIN, "rpc"), private_network=True)
+    supervisor.start("the chain", chain)
     if saved.exists():
         connection = Connection.load(saved).model_copy(update={"rpc": chain.url})
     elif (connection := deploy(chain.url, admin, founding=True)).format != FORMAT:
         connection = upgrade(connection, admin, lambda upgraded: upgraded.save(saved))
+    else:
+        connection.save(saved)
     card = Card.of(publisher, PUBLISHER, plan.host(PUBLISHER), plan.port(PUBLISHER, "swarm"))
     admitting = Chain(connection, admin)
     admitting.connection = admit(admitting, [card], Role.PUBLISHER)

@@ -14,8 +14,10 @@ import psutil
 from filelock import FileLock
 
 from bgfl.local.files import write_atomically
+from bgfl.local.places import CONNECTION
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.services import tools
+from bgfl.services.sequencer.journal import require_entries
 from bgfl.testbed.standing.keys import Secrets, hand_out_secrets
 from bgfl.testbed.standing.plan import CHAIN, PUBLISHER, StandingPlan
 
@@ -53,6 +55,11 @@ class Home:
         self.root.mkdir(mode=0o700, exist_ok=True)
         with FileLock(self.root / "command.lock"):
             yield
+
+    def check_chain(self) -> None:
+        """A testbed that has once been up must not found another chain."""
+        if (self.path / CONNECTION).exists():
+            require_entries(self.root / CHAIN / "chain" / "journal")
 
     def keep(self, plan: StandingPlan) -> None:
         write_atomically(self._plan, plan.to_bytes())
