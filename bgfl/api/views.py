@@ -121,7 +121,8 @@ class ChainEvent(Record):
 
 
 class Health(Record):
-    status: Literal["ok"]
+    status: Literal["ok", "degraded"]
+    problem: str | None = Field(description="Why it is degraded: the chain answers, but its IPFS cannot store a file.")
     chain_id: int
     block: int
     events: int = Field(description="The id of the latest event. While it stands still, there is no news.")

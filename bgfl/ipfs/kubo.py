@@ -62,7 +62,7 @@ class KuboClient:
             known = {each["ID"] for each in self._ask("swarm/peering/ls")["Peers"] or []}
             self.connect_all([peer for peer in self._peers if peer.rpartition("/")[2] not in known])
 
-    def add(self, data: Data) -> str:
+    def add(self, data: Data, timeout: float = _LOCAL_TIMEOUT) -> str:
         """Store and pin `data`. The same bytes get the same CID at every site."""
         if 0 < len(data) <= CHUNK:  # half the work for Kubo, and the same CID
             command, options, field, parts = "block/put", _PUT_BLOCK, "Key", leaf(data)
@@ -73,7 +73,7 @@ class KuboClient:
         body = [opening, *parts, f"\r\n--{boundary}--\r\n".encode()]
         headers = {"content-type": f"multipart/form-data; boundary={boundary}"}
         self.prepare()
-        with self._request(command, (), f"{options}&pin=true", _LOCAL_TIMEOUT, body, headers) as reply:
+        with self._request(command, (), f"{options}&pin=true", timeout, body, headers) as reply:
             answer = bytes(read(reply, MIB))
         # A failure after the status shows only in what is missing. `add` names the file before it pins it.
         cid = str(json.loads(answer)[field]) if f'"{field}"'.encode() in answer else None
@@ -114,16 +114,28 @@ class KuboClient:
     def has_pinned(self, cids: Sequence[str]) -> bool:
         return self._succeeds("pin/ls", cids, _LOOK_UP_SECONDS, "type=recursive")
 
+    def holds(self, cid: str) -> bool:
+        """Whether its first block is at this site, pinned or not."""
+        return self._succeeds("block/stat", [cid], _ASKING_SECONDS, "offline=true")
+
+    def stored_bytes(self) -> int:
+        with self._request("repo/stat", (), "size-only=true", _LOCAL_TIMEOUT) as reply:
+            return int(_json(reply)["RepoSize"])
+
+    def check_writable(self, timeout: float = _LOCAL_TIMEOUT) -> None:
+        """Pinning what is pinned writes nothing, so the same small file is let go each time."""
+        self.unpin(self.add(b"BGFL checks that it can write", timeout), timeout)
+
     def pin(self, cids: str | Sequence[str], timeout: float) -> None:
         """Keep one file or several at this site, fetching from peers what is not here yet."""
         wanted = [cids] if isinstance(cids, str) else cids
         if not self.has_pinned(wanted):  # another node of this site may have pinned them, and Kubo would start over
             self._call("pin/add", [*map(_checked, wanted)], timeout)
 
-    def unpin(self, cid: str) -> None:
+    def unpin(self, cid: str, timeout: float = _LOCAL_TIMEOUT) -> None:
         """Let `collect_garbage` remove `cid`. It need not be pinned."""
         try:
-            self._call("pin/rm", [_checked(cid)], _LOCAL_TIMEOUT)
+            self._call("pin/rm", [_checked(cid)], timeout)
         except UnavailableError as error:
             if "not pinned" not in str(error):
                 raise

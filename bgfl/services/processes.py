@@ -138,6 +138,10 @@ class Service(ABC):
             raise UnavailableError(f"{type(self).__name__} has not been started")
         return self._child.pid
 
+    @property
+    def log(self) -> Path | None:
+        return self._child.log if self._child else None
+
     def start(self) -> None:
         """Start the server; an earlier process of it, dead or alive, is stopped first."""
         self.stop()

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,12 +15,16 @@ from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.derivation import PeerKey
 from bgfl.keys.identity import Identity
 from bgfl.local.files import PRIVATE, write_atomically
-from bgfl.protocol.errors import BgflError
+from bgfl.protocol.errors import BgflError, UnavailableError
+from bgfl.protocol.limits import MIB
 from bgfl.services.kubo import Kubo
+from bgfl.services.processes import Child
 
 log = logging.getLogger(__name__)
 
 _REDIAL_SECONDS = 2.0
+_WRITE_CHECK_SECONDS = 5.0
+_ROOM_TO_START = 8 * MIB
 
 
 class SiteKubo(Kubo):
@@ -37,6 +42,7 @@ class SiteKubo(Kubo):
         super().start()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_dialling, args=(self._stopped,), name="dialling", daemon=True).start()
+        threading.Thread(target=self._stop_if_stuck, args=(self._stopped, self._child), daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -47,6 +53,24 @@ class SiteKubo(Kubo):
         config["Identity"] = {"PeerID": self._key.id, "PrivKey": self._key.private}
         write_atomically(self.repo / "config", json.dumps(config).encode(), PRIVATE)
         super()._configure()
+
+    def _stop_if_stuck(self, stopped: threading.Event, child: Child) -> None:
+        """After one write to a full disk, Kubo's datastore refuses all others. The supervisor starts it afresh."""
+        client, failures = KuboClient(self.url), 0
+        while not stopped.wait(_WRITE_CHECK_SECONDS):
+            try:
+                client.check_writable()
+                failures = 0
+            except UnavailableError as error:
+                has_room = shutil.disk_usage(self.repo).free >= _ROOM_TO_START
+                if (failures := failures + 1) == 1 and not stopped.is_set():
+                    log.warning("%s", error)
+                elif has_room:
+                    child.stop()
+                    return
+            except BgflError as error:  # a restart would not cure it
+                log.warning("%s", error)
+                return
 
     def _keep_dialling(self, stopped: threading.Event) -> None:
         client, reached = KuboClient(self.url), set[str]()

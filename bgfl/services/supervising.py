@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn, Protocol, Self
 
 from bgfl.protocol.errors import BgflError, UnavailableError
+from bgfl.services.logs import rotate_if_large
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,9 @@ _MOST_RESTARTS = 5
 class Restartable(Protocol):
     @property
     def running(self) -> bool: ...
+
+    @property
+    def log(self) -> Path | None: ...
 
     def start(self) -> None: ...
 
@@ -79,9 +83,15 @@ class Supervisor:
                 log.warning("%s", error)
             charge.restarted = time.monotonic()
 
-    def keep_alive(self) -> NoReturn:
+    def rotate_logs(self, *others: Path) -> None:
+        for path in (*others, *(charge.process.log for charge in self._charges)):
+            if path:
+                rotate_if_large(path)
+
+    def keep_alive(self, *other_logs: Path) -> NoReturn:
         while True:
             self.revive()
+            self.rotate_logs(*other_logs)
             time.sleep(_LOOK_SECONDS)
 
     def stop(self) -> None:

@@ -1,11 +1,13 @@
 """The routes for those who keep watch: health, the event stream and Prometheus metrics."""
 
 import asyncio
+import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Annotated
 
+from cachetools import TTLCache, cached
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from prometheus_client import generate_latest
@@ -16,13 +18,15 @@ from bgfl.api.service import ApiState, Serving, problems
 from bgfl.api.views import ChainEvent, Health, Problem
 from bgfl.chain.state import Role, State
 from bgfl.client.lookup import NoAccessError
-from bgfl.protocol.errors import UnavailableError
+from bgfl.ipfs.kubo import KuboClient
+from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.protocol.merging import ONE
 
 router = APIRouter()
 
 _STREAM_POLL_SECONDS = 0.1
 _RECONNECT_MILLISECONDS = 1000
+_IPFS_CHECK_SECONDS, _IPFS_CHECK_KEPT_SECONDS = 1, 5
 _PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -31,14 +35,26 @@ def health(service: Serving) -> Health:
     client, address = service.current().client, None
     with suppress(NoAccessError):
         address = client.identity.address
+    problem = _ipfs_fault(client.kubo) if address else None  # a server with no key never uses IPFS
     return Health(
-        status="ok",
+        status="degraded" if problem else "ok",
+        problem=problem,
         chain_id=client.connection.chain_id,
         block=client.reader.block,
         events=len(service.answers.activity.happenings),
         instance=service.instance,
         address=address,
     )
+
+
+@cached(TTLCache(8, _IPFS_CHECK_KEPT_SECONDS), condition=threading.Condition())
+def _ipfs_fault(kubo: KuboClient) -> str | None:
+    """It is remembered, because anyone may ask, and each check is a write."""
+    try:
+        kubo.check_writable(_IPFS_CHECK_SECONDS)
+    except BgflError as error:
+        return str(error)
+    return None
 
 
 @router.get("/events", response_class=EventSourceResponse)

@@ -20,7 +20,7 @@ from bgfl.cli.options import (
     client_with_key,
     task_settings,
 )
-from bgfl.cli.output import AsJson, counted, note, occasional_notes, one_line, say, say_json
+from bgfl.cli.output import AsJson, counted, note, occasional_notes, one_line, say, say_json, size
 from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
@@ -112,8 +112,13 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Free this site's disk of a task's old member updates. Versions and ledger records stay."""
+    from bgfl.ipfs.own_stores import own_stores
+
     client = client_with_key(consortium, key, ipfs)
-    old = client.prunable(task)
+    old, others = client.prunable(task), own_stores(client.connection.key)
+    stores = [client.kubo, *others]
+    before = sum(kubo.stored_bytes() for kubo in stores)
+    old = old.model_copy(update={"updates": tuple(cid for cid in old.updates if any(at.holds(cid) for at in stores))})
     if old.updates:
         note(
             f"{counted(len(old.updates), 'member update')} of {counted(old.submissions, 'submission')} can go. "
@@ -121,9 +126,21 @@ def prune(
             f"`bgfl audit {task} --no-updates` still checks signatures, ledger links, versions and credits."
         )
         if not yes:
-            typer.confirm("Remove them from this site?", abort=True, err=True)
+            typer.confirm(
+                f"Remove them from {'every site of the testbed' if others else 'this site'}?", abort=True, err=True
+            )
         client.prune(old, approve=approve or (), note=occasional_notes())
-    say_json(old) if as_json else say(f"This site no longer keeps {counted(len(old.updates), 'old update')}.")
+        for kubo in others:
+            for cid in old.updates:
+                kubo.unpin(cid)
+            kubo.collect_garbage()
+    if as_json:
+        say_json(old)
+    elif old.updates:
+        freed = max(0, before - sum(kubo.stored_bytes() for kubo in stores))
+        say(f"Removed {counted(len(old.updates), 'old update')}, which freed {size(freed)}.")
+    else:
+        say(f"This site keeps no old updates of task {task}. Each site that has nodes prunes its own.")
 
 
 def _see_through(client: Client, number: int, wait: bool) -> TaskStatus:

@@ -13,6 +13,7 @@ from typing import NoReturn
 import psutil
 from filelock import FileLock
 
+from bgfl.ipfs.own_stores import list_own_stores
 from bgfl.local.files import write_atomically
 from bgfl.local.places import CONNECTION
 from bgfl.protocol.errors import InputError, UnavailableError
@@ -122,8 +123,9 @@ class Home:
                 start_site(supervisor, plan, site, *places[site], founding, lambda node: self.logs / f"{node}.log")
             (folder, secrets), ports = places[PUBLISHER], (plan.port(CHAIN, "rpc"), plan.port(PUBLISHER, "ipfs"))
             start_publisher(supervisor, plan, folder, self.path, secrets, founding.connection, ports)
+            list_own_stores(self.path, (plan.url(site, "ipfs") for site in plan.site_names))
             self._ready.touch()
-            supervisor.keep_alive()
+            supervisor.keep_alive(self._log)
 
     def _lock_holder(self) -> psutil.Process:
         with suppress(ValueError, psutil.AccessDenied):
