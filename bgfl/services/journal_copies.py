@@ -145,9 +145,9 @@ def _served(rpc: Rpc, offset: int) -> bytes:
 
 
 def _genesis(line: bytes, origin: object) -> Record:
-    match decode(line):
-        case {"chain_id": int(), "admin": str(), "time": int()} as genesis:
-            return dict(genesis)
+    match genesis := decode(line) or {}:
+        case {"chain_id": int(), "admin": str(), "time": int()}:
+            return genesis
     raise InputError(f"{origin} does not begin as a journal does")
 
 
