@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from bgfl.api.run_facts import Baselines
-from bgfl.cli.output import say, say_table
+from bgfl.cli.output import figure, main_metrics, say, say_table
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER
 
 
 def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -> None:
     """`rows` has each node's count, by its name."""
-    names = [name for name in baselines.federation if name != "loss"]
+    names = main_metrics(baselines.federation)
     lines = [(f"{name} alone", rows.get(name, 0), scores) for name, scores in baselines.alone.items()]
     total = sum(rows.values())
     lines += [("Federation", total, baselines.federation), ("Pooled", total, baselines.pooled)]
@@ -17,7 +17,7 @@ def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -
     say_table(
         ("Trained by", "Rows", *(f"Test {name}" for name in names)),
         (
-            (who, f"{count:,}", *(f"{scores[name]:.4f}" if name in scores else "" for name in names))
+            (who, f"{count:,}", *(figure(scores.get(name)) for name in names))
             for who, count, scores in lines
         ),
     )

@@ -45,7 +45,8 @@ def _root(
 def main() -> None:
     # PyTorch's million objects would be searched for garbage again and again on the way in, and once on the way out.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    # Triton takes frozen objects for leaks, and prints each.
+    atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())
     logging.basicConfig(format="%(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -58,6 +58,15 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("  ".join(line).rstrip())
 
 
+def figure(score: float | None) -> str:
+    return "" if score is None else f"{score:#.4g}" if abs(score) < 1000 else f"{score:,.0f}"
+
+
+def main_metrics(scores: Iterable[str]) -> list[str]:
+    """Those of single classes are left to the model card."""
+    return [name for name in scores if name != "loss" and not name.startswith(("precision_", "recall_"))]
+
+
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB"):
         if count < 1000:

@@ -5,7 +5,7 @@ import shlex
 
 from bgfl.audit.run_folder import REPORT
 from bgfl.cli.baselines import show_baselines
-from bgfl.cli.output import say, say_table, size
+from bgfl.cli.output import figure, main_metrics, say, say_table, size
 from bgfl.testbed.run.summary import RunSummary
 
 _VERSIONS_SHOWN = 10
@@ -21,7 +21,7 @@ def show_summary(summary: RunSummary) -> None:
     if summary.model_cid is None:
         return
     folder, seconds, gas = os.path.relpath(summary.folder), summary.seconds, summary.gas
-    scores = ", ".join(f"{name} {value:.4f}" for name, value in summary.test.items() if name != "loss")
+    scores = ", ".join(f"{name} {figure(summary.test[name])}" for name in main_metrics(summary.test))
     say()
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
     say(f"Test     {scores}")
@@ -66,7 +66,7 @@ def _show_scores(summary: RunSummary) -> None:
             (
                 point.version,
                 f"{point.seconds:.1f}",
-                f"{point.score:.4f}",
+                figure(point.score),
                 "best" * (point.version == summary.best_version),
             )
             for point in summary.history

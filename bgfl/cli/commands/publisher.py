@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from bgfl.cli import approving
 from bgfl.cli.options import (
     Approve,
     Assignments,
@@ -36,6 +37,7 @@ def publish(
     wait: Annotated[bool, Option("--wait", help="Stay until the task ends.")] = False,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Instead of the task file's.")] = None,
     assignments: Assignments = None,
+    approve: approving.Approve = None,
     resume: Annotated[int | None, Option(metavar="N", help="Carry on with a publish that was interrupted.")] = None,
     consortium: ConsortiumFile = None,
     key: KeyFile = None,

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from bgfl.cli.approving import Approve
 from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
 if TYPE_CHECKING:
+    from bgfl.protocol.settings import TaskSettings
     from bgfl.testbed.run.running import Scenario
 
 app = typer.Typer()
@@ -48,6 +50,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Train on handwritten digits, with a real chain and IPFS."""
+    _check_nodes(nodes, task_settings(None, {}, assignments))
     began = _begin()
     from bgfl.testbed.demo import SETTINGS, digits
     from bgfl.testbed.dividing import divide
@@ -84,6 +87,7 @@ def run(
     devices: Annotated[int | None, Option(min=1, metavar="N", help="Devices that hold each node's rows.")] = None,
     slow_devices: Annotated[float, Option(min=1, max=1000, metavar="X", help="Slow them X times.")] = 1,
     share_labels: Annotated[bool, Option("--share-labels", help="Let split=auto move their labels.")] = False,
+    approve: Approve = None,
     baselines: Annotated[bool, Option("--baselines", help="Also train each site alone, and all rows pooled.")] = False,
     seed: Seed = None,
     assignments: Assignments = None,
@@ -102,6 +106,7 @@ def run(
         "seed": seed,
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
+    _check_nodes(nodes, settings)
     began = _begin("bgfl.learning.private") if settings.privacy.guarantee else _begin()
     from bgfl.data.sources import read_source, read_test
     from bgfl.publisher.initial_model import model_code
@@ -119,6 +124,11 @@ def run(
     fleet = Fleet(devices, slow_devices, share_labels)
     scenario = Scenario(division, attack or (), sites, adjustments, fleet=fleet, began=began, baselines=baselines)
     _carry_out(scenario, out or "bgfl-run", as_json)
+
+
+def _check_nodes(nodes: int, settings: TaskSettings) -> None:
+    if nodes < (least := settings.selection.min_nodes):
+        raise InputError(f"the task needs {least} nodes or more; to run with {nodes}, --set selection.min_nodes={nodes}")
 
 
 def _begin(*modules: str) -> float:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bgfl.cli.options import ConsortiumFile, TaskNumber, client_for
-from bgfl.cli.output import AsJson, counted, one_line, say, say_json, say_table
+from bgfl.cli.output import AsJson, counted, figure, one_line, say, say_json, say_table
 
 if TYPE_CHECKING:
     from bgfl.client.views import Credit, NodeView, TaskStatus, Wait, Who
@@ -35,7 +35,7 @@ def tasks(consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
                 f"{task.round}/{task.rounds}",
                 task.nodes,
                 task.versions,
-                "" if task.best_score is None else f"{task.metric} {_score(task.best_score)}",
+                "" if task.best_score is None else f"{task.metric} {figure(task.best_score)}",
                 f"{task.published.astimezone():%Y-%m-%d %H:%M}",
             )
             for task in found
@@ -71,7 +71,7 @@ def models(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson 
     if as_json:
         return say_json(versions)
     rows = (
-        (each.version, each.group or "", _score(each.score), "best" * each.best, each.cid, each.digest)
+        (each.version, each.group or "", figure(each.score), "best" * each.best, each.cid, each.digest)
         for each in versions
     )
     return say_table(("Version", "Group", "Score", "", "CID", "Digest"), rows)
@@ -89,7 +89,7 @@ def _show_status(task: TaskStatus) -> None:
     else:
         say(f"Joined    {counted(task.nodes, 'node')}")
     if task.best_version is not None:
-        say(f"Best      version {task.best_version}, validation {task.metric} {_score(task.best_score)}")
+        say(f"Best      version {task.best_version}, validation {task.metric} {figure(task.best_score)}")
         say(f"CID       {task.model_cid}")
     if task.groups:
         say()
@@ -133,10 +133,6 @@ def _show_credits(found: Sequence[Credit]) -> None:
 def _show_nodes(found: Sequence[NodeView]) -> None:
     rows = ((n.name, n.address, f"{n.reputation:.3f}", len(n.tasks), "revoked" * n.revoked) for n in found)
     say_table(("Node", "Address", "Reputation", "Tasks", ""), rows)
-
-
-def _score(score: float | None) -> str:
-    return "" if score is None else f"{score:#.4g}" if abs(score) < 1000 else f"{score:,.0f}"
 
 
 def _what(wait: Wait) -> str:

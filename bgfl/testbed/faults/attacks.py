@@ -62,7 +62,9 @@ class Turncoat(Poisoner):
 class LabelFlipper(LocalTrainer):
     def __init__(self, session: TaskSession, rows: Rows) -> None:
         classes = len(session.context.specification.data_schema.classes)
-        super().__init__(session, Rows(rows.x, classes - 1 - rows.y if classes else -rows.y))
+        is_multilabel = session.context.specification.data_schema.kind == "multilabel"
+        several = None if rows.several is None else is_multilabel - rows.several
+        super().__init__(session, replace(rows, y=classes - 1 - rows.y if classes else -rows.y, several=several))
 
 
 class FreeRider(LocalTrainer):

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
 from bgfl.api.run_facts import Baselines
 from bgfl.data.rows import Rows
 from bgfl.publisher.drafting import Draft
@@ -22,8 +20,7 @@ def measure_baselines(
         note(f"Baselines: training {name} alone.")
         alone[name] = _train_centrally(draft, rows, test)
     note("Baselines: training on all rows pooled.")
-    parts = shares.values()
-    pool = Rows(np.concatenate([rows.x for rows in parts]), np.concatenate([rows.y for rows in parts]))
+    pool = Rows.joined(list(shares.values()))
     return Baselines(alone=alone, federation=federation, pooled=_train_centrally(draft, pool, test))
 
 
@@ -33,10 +30,10 @@ def _train_centrally(draft: Draft, rows: Rows, test: Rows) -> dict[str, float]:
     weights = best = draft.start.weights
     best_score, best_step = -math.inf, 0
     for step in range(settings.stop.rounds * settings.step.count):
-        weights = learner.train(weights, rows, seed=(settings.seed << 24) + step)
+        weights = learner.train(weights, rows, seed=(settings.seed << 24) + step, round=1 + step // settings.step.count)
         score = label.to_chain(learner.metrics(weights, draft.validation)[label.metric])
         if score > best_score:
             best, best_score, best_step = weights, score, step
         if 0 < settings.stop.patience * settings.step.count <= step - best_step:
             break
-    return {name: value for name, value in learner.metrics(best, test).items() if math.isfinite(value)}
+    return learner.report(best, test)

@@ -1,6 +1,5 @@
 """One task from start to end, on a local consortium that is made for it."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -79,6 +78,8 @@ class _Run:
         self._scenario, self._folder, self._observer = scenario, folder, observer
         self._attacks = pick_attackers(scenario.attacks, len(division.shares), division.settings.seed)
         self._draft: Draft = draft_task(division.settings, division.validation)
+        if scenario.baselines and self._draft.schema.own.as_given:
+            raise InputError("--baselines cannot pool rows that only the model file's own code reads")
         self._test: Rows = encode(division.test, self._draft.schema)
         self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
         self._plans = self._plan_nodes()
@@ -165,11 +166,10 @@ class _Run:
         assert task.best is not None
         store = client.store(task)
         learner, weights = self._draft.start.learner, store.model(*task.best.model)
-        metrics = learner.metrics(weights, self._test)
+        test = learner.report(weights, self._test)
         self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
         # With no attacker, every voter was this command's own process.
         verified = client.verify(task.number) if self._attacks else None
-        test = {name: value for name, value in metrics.items() if math.isfinite(value)}
         export_version(client.chain, task, store, task.best, self._folder.path, verified, test)
         self._folder.mark_finished()
         return test
