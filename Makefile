@@ -5,6 +5,8 @@ CONTRACTS := $(BIN)/python scripts/contracts.py
 # uv links packages from one cache, so only the first clone unpacks PyTorch. It is fetched if it is not installed.
 UV := $(or $(shell command -v uv),build/uv/bin/uv)
 export UV_SYSTEM_CERTS ?= 1
+# Without its cache, each command that the tests start would compile PyTorch or BGFL again.
+unexport PYTHONDONTWRITEBYTECODE
 # Asked outside this folder, where .python-version cannot make pyenv refuse.
 PYTHON = $(shell cd / && python3 -c 'import sys; print(sys.executable)')
 
@@ -22,6 +24,8 @@ $(INSTALLED): pyproject.toml .python-version | $(UV)
 	$(UV) venv --quiet --clear --seed $(VENV) \
 		|| { echo "Using $(PYTHON) instead."; $(UV) venv --quiet --clear --seed --python $(PYTHON) $(VENV); }
 	$(UV) pip install --quiet --python $(VENV) --editable '.[dev]'
+	@# uv compiles nothing, and this compiles only what a run imports.
+	$(BIN)/python -c 'import bgfl.cli.main, bgfl.testbed.preload, bgfl.testbed.run.running'
 	@touch $@
 
 demo: $(INSTALLED)
