@@ -47,12 +47,14 @@ class RunFacts(Record):
 
 def tally_errors(schema: Schema, outputs: Array, y: Array) -> Confusion | Residuals | None:
     """From a model's outputs on encoded rows. Rows with no finite answer are left out; None if that is all."""
+    if schema.targets:
+        return None
     answered = np.isfinite(outputs).all(axis=1)
     if not answered.any():
         return None
     outputs, y = outputs[answered], y[answered]
     if schema.kind == "regression":
-        return _residuals(quantities(schema, outputs), quantities(schema, y))
+        return _residuals(quantities(schema, outputs).ravel(), quantities(schema, y).ravel())
     return _confusion(schema.classes, outputs.argmax(axis=1), y)
 
 

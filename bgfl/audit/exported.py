@@ -25,7 +25,10 @@ def check_export(folder: Path, model: Exported, task: Task, scope: Scope, store:
     tensors = store.model(*version.model) | store.frozen()
     if tensors.keys() != model.tensors.keys() or not all(np.array_equal(tensors[n], model.tensors[n]) for n in tensors):
         raise ProtocolError(f"{WEIGHTS} does not hold the weights of version {version.number}")
-    if (model.blueprint, model.code) != (specification.blueprint, specification.code_bytes):
+    due = specification.blueprint
+    if task.format == 1:  # its exports did not name the rounds
+        due = due.model_copy(update={"rounds": model.blueprint.rounds})
+    if (model.blueprint, model.code) != (due, specification.code_bytes):
         raise ProtocolError(f"{DESCRIPTION} has other classes, columns, settings or code than the task")
     try:
         stored = json.loads((folder / PREPROCESSING).read_bytes())

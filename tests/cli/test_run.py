@@ -107,7 +107,7 @@ def test_two_runs_at_once_each_fail_for_their_own_reason(data, tmp_path):
     shared = "run", "--data", data, "--nodes", 2, "--rounds", 2, "--json"
     runs = {
         "too few eligible nodes: 0 joined": start(*shared, "--set", "selection.reputation=0.9", cwd=tmp_path),
-        "no update was ever accepted": start(*shared, "--attack", "nan:2", cwd=tmp_path),
+        "no update was good enough": start(*shared, "--attack", "nan:2", cwd=tmp_path),
     }
     for reason, process in runs.items():
         output, errors = process.communicate()

@@ -43,7 +43,7 @@ def test_any_changed_bit_or_lost_tail_is_refused(payload, data):
 
 
 @pytest.mark.parametrize(
-    ("at", "fault"), [(0, "not a BGFL envelope"), (4, "has format 9"), (5, "unknown codec, 9"), (-1, "its digest")]
+    ("at", "fault"), [(0, "not a BGFL envelope"), (4, "has format 9"), (5, "unknown codec, 9"), (-1, "its tag")]
 )
 def test_each_fault_of_an_open_envelope_is_named(at, fault):
     envelope = bytearray(seal(Payload.of(Codec.JSON, b"{}"), None))

@@ -62,7 +62,7 @@ def test_an_endpoint_refuses_bad_messages_before_it_reads_their_bodies(trial, tm
     trial.members.admin.revoke(member.address)
     trial.wait(lambda: not task.seats[3].group)
     assert ping(ticket(action="ping")).status == 403
-    with pytest.raises(BgflError, match=r"not (an )?admitted"):
+    with pytest.raises(BgflError, match=r"not (an )?admitted|not a member"):
         Chain(trial.network.connection, member.identity).announce("http://127.0.0.1:1")
 
 

@@ -27,6 +27,8 @@ function waitItem({ what, group, submission, who, until }) {
     grouping: "Groups to be formed",
     submission: [swatch(group), `Group ${group}'s submission`],
     vote: [swatch(group), `Votes on submission ${submission}`],
+    dispute: `Votes on the dispute of submission ${submission}`,
+    closing: "Each organisation to say that it has no dispute to bring",
     election: [swatch(group), `A leader for group ${group}`],
   }[what];
   const names = who.map((each) => each.name);
