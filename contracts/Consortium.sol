@@ -2,11 +2,12 @@
 pragma solidity ^0.8.30;
 
 import {IConsortium, IGlobalAggregation} from "./Interfaces.sol";
+import {Surveys} from "./Surveys.sol";
 import {FORMAT_VERSION, MAX_TEXT, ONE, NotAdmin, NotContract, TextTooLong} from "./Types.sol";
 
 /// Who may publish, who may be a node, which organisation each belongs to, and what nodes earned in earlier tasks.
 /// The administrator is trusted to admit and revoke, and to say who belongs together. It has no say inside a task.
-contract Consortium is IConsortium {
+contract Consortium is IConsortium, Surveys {
     uint16 public constant FORMAT = FORMAT_VERSION;
     uint8 public constant NODE = 1;
     uint8 public constant PUBLISHER = 2;
@@ -132,11 +133,11 @@ contract Consortium is IConsortium {
         return members[account].roles != 0;
     }
 
-    function isNode(address account) public view returns (bool) {
+    function isNode(address account) public view override(IConsortium, Surveys) returns (bool) {
         return members[account].roles & NODE != 0;
     }
 
-    function isPublisher(address account) external view returns (bool) {
+    function isPublisher(address account) public view override(IConsortium, Surveys) returns (bool) {
         return members[account].roles & PUBLISHER != 0;
     }
 

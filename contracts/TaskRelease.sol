@@ -91,6 +91,7 @@ contract TaskRelease is ITaskRelease {
     event Joined(uint32 indexed task, address account, Claim claim);
     event Declined(uint32 indexed task, address account, string reason);
     event KeyShared(uint32 indexed task, address account, bytes sealedKey);
+    event Attested(uint32 indexed task, uint16 seat, bytes report, uint40 time);
     event Ended(uint32 indexed task, State state, Ending ending, uint40 time);
 
     error BadRules();
@@ -192,6 +193,14 @@ contract TaskRelease is ITaskRelease {
         if (seat == 0) return seatNode(task, account, group, sealedKeys);
         shareKey(task, account, sealedKeys);
         aggregation.reseat(task, seat, group);
+    }
+
+    /// A seat's scores on its own rows, in a task that shares none. Readers work out the result from all of them.
+    function attest(uint32 task, bytes calldata report) external {
+        uint16 seat = candidates[task][msg.sender].seat;
+        require(seat > 0 && consortium.isNode(msg.sender), NotJoined());
+        require(report.length <= MAX_KEYS, TextTooLong());
+        emit Attested(task, seat, report, uint40(block.timestamp));
     }
 
     /// Fails a task that was not grouped. Its publisher may at any time; any node may once grouping is overdue.

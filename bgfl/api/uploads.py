@@ -34,13 +34,13 @@ class UploadPublisher:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def publish(self, task_file: BinaryIO, validation: BinaryIO, validation_name: str) -> int:
+    def publish(self, task_file: BinaryIO, validation: BinaryIO | None, validation_name: str) -> int:
         ending = _ENDING.search(validation_name[-20:])
         with _workspace() as folder:
-            settings = _settings(task_file, folder / "task.toml")
-            rows = folder / f"validation{ending[0] if ending else ''}"
-            with rows.open("wb") as file:
-                shutil.copyfileobj(validation, file)
+            settings, rows = _settings(task_file, folder / "task.toml"), None
+            if validation:
+                with (rows := folder / f"validation{ending[0] if ending else ''}").open("wb") as file:
+                    shutil.copyfileobj(validation, file)
             with USING_PYTORCH:
                 draft = self._client.draft(settings, rows)
         number = self._client.open(draft)

@@ -8,7 +8,7 @@ import platformdirs
 
 from bgfl.audit.replay import MISSING, Replay, standing
 from bgfl.audit.report import Finding, Notes
-from bgfl.chain.state import Submission, Task, Version, best_of
+from bgfl.chain.state import Submission, Task, Version
 from bgfl.protocol.errors import InputError, ProtocolError
 from bgfl.verify.context import TaskContext
 
@@ -66,11 +66,11 @@ def _marks(task: Task, submissions: list[Submission]) -> list[Path]:
 
 
 def _best_before(task: Task, submission: int) -> Version | None:
-    return best_of(each for each in task.versions if (each.submission or 0) < submission)
+    return task.best_among([each for each in task.versions if (each.submission or 0) < submission])
 
 
 def _offer(task: Task, best: Version | None) -> str:
     if best is None:
         return "No version checks out."
-    score = f"{task.label.metric} {task.score_of(best):.4g}"
-    return f"The best that checks out is version {best.number}, with {score}: export it with --version {best.number}."
+    score = "" if (value := task.score_of(best)) is None else f", with {task.label.metric} {value:.4g}"
+    return f"The best that checks out is version {best.number}{score}: export it with --version {best.number}."

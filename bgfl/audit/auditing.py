@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from bgfl.learning.export import Exported
 
 _NEEDS_KEY = "signatures, ledger links, verdicts, group averages and the versions' weights, which need the task's key"
+_ATTESTED = "the scores, and what leaders saw on their own rows, which the sites attest and nobody can measure again"
 _NEEDS_UPDATES = "verdicts and group averages, which need the members' updates"
 _NEEDS_JOURNAL = "the transactions, which were not run again since the endpoint is not the bundled chain's"
 
@@ -108,6 +109,7 @@ class Audit:
         return history.state.task(self._number)
 
     def check_files(self, task: Task, open_store: OpenStore, trust: CodeTrust | None, *, updates: bool) -> None:
+        self._unchecked += [_ATTESTED] * (task.label.scored_by == "sites")
         try:
             store = open_store(task)
         except (ProtocolError, UnavailableError) as error:

@@ -5,7 +5,7 @@ from bgfl.chain.client import Chain
 from bgfl.chain.fold.consortium import published_task
 from bgfl.chain.fold.event import Event
 from bgfl.chain.format1 import contracts as format1
-from bgfl.chain.state import Task
+from bgfl.chain.state import Survey, Task
 from bgfl.protocol.errors import ProtocolError
 
 
@@ -26,6 +26,18 @@ def check_signed(chain: Chain, task: Task) -> None:
         or _terms(_as_sent(task, sent.data)) != _terms(task)
     ):
         raise ForgedTaskError(f"the chain's endpoint reports a task {task.number} that {task.publisher} did not sign")
+
+
+def check_asked(chain: Chain, survey: Survey) -> None:
+    sent, connection = transactions.fetch(chain.rpc, survey.transaction), chain.connection
+    call = abi.function("Consortium", "ask").encode(survey.question)
+    if (sent.sender, sent.chain_id, sent.to, sent.data) != (
+        survey.publisher,
+        connection.chain_id,
+        connection.consortium,
+        call,
+    ):
+        raise ProtocolError(f"the chain's endpoint reports a question that {survey.publisher} did not sign")
 
 
 def _as_sent(task: Task, data: bytes) -> Task | None:

@@ -19,6 +19,8 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement, pack_judgements
 from bgfl.protocol.limits import clipped
+from bgfl.protocol.site_scores import ScoreReport
+from bgfl.protocol.statistics import Question
 from bgfl.protocol.task import Label
 from bgfl.protocol.turn import Turn
 
@@ -120,6 +122,18 @@ class Chain:
 
     def announce(self, endpoint: str) -> None:
         self._transact("Consortium", "announce", endpoint, self.identity.signed_encryption_key)
+
+    def ask(self, question: Question) -> str:
+        """The transaction's hash."""
+        return str(self._transact("Consortium", "ask", question.to_bytes())["transactionHash"])
+
+    def answer(self, survey: int, statistics: str | None, refusal: str) -> None:
+        cid = cid_to_hash(statistics) if statistics else bytes(32)
+        self._transact("Consortium", "answer", survey, cid, clipped(refusal))
+
+    def attest(self, task: int, report: ScoreReport) -> None:
+        data = report.to_bytes()
+        self._transact("TaskRelease", "attest", task, data, gas=100_000 + 100 * len(data))
 
     def carry(self, account: str, publisher: str, credits: Sequence[int]) -> None:
         self._transact("Consortium", "carry", account, publisher, credits)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
+from bgfl.chain import attested
 from bgfl.keys.keyring import Rekeying
 from bgfl.protocol.base import FORMAT, Format
 from bgfl.protocol.errors import InputError
@@ -293,8 +294,27 @@ class Task:
     """How many rounds are complete."""
     counted: int = 0
     """Submissions that count toward the round under way."""
-    best: Version | None = None
-    """None until a version has been made. It may then be version 0."""
+    top_scorer: Version | None = None
+    """By the scores that voters agreed on."""
+    reports: dict[int, dict[int, dict[str, float]]] = field(default_factory=dict)
+    """The sites' own scores, by submission, seat and metric."""
+    last_reports: set[int] = field(default_factory=set)
+    has_all_reports: bool = False
+
+    @property
+    def best(self) -> Version | None:
+        """None until a version has been made. It may then be version 0."""
+        return (
+            self.best_among(self.versions) if self.top_scorer and self.label.scored_by == "sites" else self.top_scorer
+        )
+
+    def best_among(self, versions: list[Version]) -> Version | None:
+        return attested.result_of(self, versions) if self.label.scored_by == "sites" else best_of(versions)
+
+    def is_settled(self, now: float) -> bool:
+        """Whether it has ended, and no site's report can change its result any more."""
+        awaits_reports = self.label.scored_by == "sites" and self.head.number and not self.has_all_reports
+        return self.is_over and not (awaits_reports and now <= (self.ended or 0) + self.rules.vote_seconds)
 
     @property
     def head(self) -> Version:
@@ -330,6 +350,8 @@ class Task:
         return turn.opened + (self.rules.turn_seconds if turn.leader else 0)
 
     def score_of(self, version: Version) -> float | None:
+        if self.label.scored_by == "sites":
+            return attested.score_of(self, version, self.label.metric)
         return None if version.score is None else self.label.from_chain(version.score)
 
     @property
@@ -365,6 +387,21 @@ def best_of(versions: Iterable[Version]) -> Version | None:
     return max(scored, key=lambda version: (version.score, version.number), default=None)
 
 
+class Answer(NamedTuple):
+    statistics: str
+    refusal: str
+
+
+@dataclass(slots=True)
+class Survey:
+    number: int
+    publisher: str
+    question: bytes
+    asked: int
+    transaction: str
+    answers: dict[str, Answer] = field(default_factory=dict)
+
+
 class UnknownTaskError(InputError):
     pass
 
@@ -376,6 +413,7 @@ class Consortium:
     non_nodes: set[str] = field(default_factory=set)
     """The members that are not nodes now, who are few."""
     tasks: dict[int, Task] = field(default_factory=dict)
+    surveys: dict[int, Survey] = field(default_factory=dict)
 
     def task(self, number: int) -> Task:
         if number not in self.tasks:

@@ -16,10 +16,7 @@ def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -
     say()
     say_table(
         ("Trained by", "Rows", *(f"Test {name}" for name in names)),
-        (
-            (who, f"{count:,}", *(figure(scores.get(name)) for name in names))
-            for who, count, scores in lines
-        ),
+        ((who, f"{count:,}", *(figure(scores.get(name)) for name in names)) for who, count, scores in lines),
     )
     if metric in baselines.federation:
         sign, joint = -1 if metric in LOWER_IS_BETTER else 1, baselines.federation[metric]

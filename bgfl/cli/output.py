@@ -17,6 +17,9 @@ _QUIET_SECONDS = 2
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?|")
 
+SCORES = {"shared": "validation", "sites": "sites'"}
+"""What a task's scores are called."""
+
 
 def plain(text: str) -> str:
     """Other people's text, with nothing left that a terminal would act on."""

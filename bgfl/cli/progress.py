@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from bgfl.chain.state import Task
-from bgfl.cli.output import counted, note
+from bgfl.cli.output import SCORES, counted, note
 
 
 class LiveProgress:
@@ -32,10 +32,9 @@ class LiveProgress:
             self._bar.start()
             self._round = 0
         state = f"version {task.head.number}"
-        if task.best:
-            state += (
-                f", validation {task.label.metric} {task.score_of(task.head):.4g} (best {task.score_of(task.best):.4g})"
-            )
+        if (best := task.best) and (top := task.score_of(best)) is not None:
+            name, latest = f"{SCORES[task.label.scored_by]} {task.label.metric}", task.score_of(task.head)
+            state += f", best {name} {top:.4g}" if latest is None else f", {name} {latest:.4g} (best {top:.4g})"
         self._bar.update(self._bar.task_ids[0], completed=task.round, description=state)
         if self._bar.disable and task.round > self._round:
             note(f"Round {task.round}/{task.rules.rounds}: {state}")

@@ -5,7 +5,7 @@ import shlex
 
 from bgfl.audit.run_folder import REPORT
 from bgfl.cli.baselines import show_baselines
-from bgfl.cli.output import figure, main_metrics, say, say_table, size
+from bgfl.cli.output import SCORES, figure, main_metrics, say, say_table, size
 from bgfl.testbed.run.summary import RunSummary
 
 _VERSIONS_SHOWN = 10
@@ -57,11 +57,11 @@ def _show_nodes(summary: RunSummary) -> None:
 
 
 def _show_scores(summary: RunSummary) -> None:
-    count = summary.versions
-    shown = {1, summary.best_version, *(count * part // _VERSIONS_SHOWN for part in range(1, _VERSIONS_SHOWN + 1))}
+    scored = [point.version for point in summary.history]
+    shown = {summary.best_version, *scored[:1], *scored[:: -(1 + len(scored) // (_VERSIONS_SHOWN + 1))]}
     say()
     say_table(
-        ("Version", "Seconds", f"Validation {summary.metric}", ""),
+        ("Version", "Seconds", f"{SCORES[summary.scored_by].capitalize()} {summary.metric}", ""),
         (
             (
                 point.version,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
@@ -24,18 +24,24 @@ from bgfl.ipfs.store import TaskStore, fetch_specification
 from bgfl.keys.identity import Identity
 from bgfl.keys.keyring import KeyRing
 from bgfl.protocol.errors import BgflError, InputError
+from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.ledger import LedgerRecord
-from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.settings import BY_SITES, TaskSettings
+from bgfl.protocol.statistics import Question
 from bgfl.protocol.trust import CodeTrust, UnapprovedCodeError
 from bgfl.publisher.pruning import Prunable, prunable
 from bgfl.publisher.seating import is_ready_to_group, select_and_group
 
 if TYPE_CHECKING:
+    from bgfl.data.sources import Data
     from bgfl.publisher.drafting import Draft
+    from bgfl.publisher.surveying import SurveyResult
 
 log = logging.getLogger(__name__)
 
 _STORES_KEPT = 8
+
+type TaskInput = TaskSettings | dict[str, Any] | Path | str
 
 
 class Client:
@@ -109,27 +115,49 @@ class Client:
         with self.reader.changed:
             return viewing.submission_detail(self.reader.state, task, submission, record)
 
-    def publish(self, task: TaskSettings | Path | str, validation: Path | str | None = None) -> int:
+    def stats(
+        self, dataset: str, data: DataSettings | None = None, participants: Sequence[str] = (), seconds: float = 120
+    ) -> SurveyResult:
+        """The pooled statistics of the sites that list this publisher. It waits so many seconds at most."""
+        from bgfl.publisher.surveying import survey
+
+        question = Question.from_user({"dataset": dataset, "data": data or DataSettings()}, "the question")
+        return survey(self.signer, self.kubo, question, participants, seconds)
+
+    def scores(self, task: int, version: int | None = None) -> views.SiteScores:
+        """What each site reported for a version, by default the result, on its own rows."""
+        found = self._settled(task)
+        with self.reader.changed:
+            return viewing.site_scores(self.reader.state, found, find_version(found, version))
+
+    def publish(self, task: TaskInput, validation: Data | None = None) -> int:
         """Publishes a task file or settings, and returns the task's number once `start` has."""
         number = self.open(self.draft(task, validation))
         self.start(number)
         return number
 
-    def draft(
-        self, task: TaskSettings | Path | str, validation: Path | str | None = None, note: Notes = unsaid
-    ) -> Draft:
-        """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user."""
-        settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
-        if not (validation := validation or settings.validation):
-            raise InputError('a task needs validation rows: set validation = "FILE" in the task file')
-        from bgfl.data.sources import choose_data_settings, read_source
+    def draft(self, task: TaskInput, validation: Data | None = None, note: Notes = unsaid) -> Draft:
+        """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user.
+
+        With no validation rows, it asks the sites for their statistics.
+        """
+        from bgfl.data.sources import choose_data_settings, source_of
         from bgfl.publisher.drafting import draft_task
         from bgfl.publisher.initial_model import model_code
 
-        source = read_source(validation, settings.data, model_code(settings.model))
-        data, notes = choose_data_settings(source, settings.data)
-        draft = draft_task(settings.model_copy(update={"data": data}), source)
-        for text in (*notes, *draft.start.notes):
+        if isinstance(task, dict):
+            task = TaskSettings.from_user(task, "the task")
+        settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
+        rows = settings.validation or BY_SITES if validation is None else validation
+        if isinstance(rows, Path | str) and str(rows) == BY_SITES:
+            draft = self._draft_for_sites(settings, note)
+        else:
+            source = source_of(rows, settings.data, model_code(settings.model))
+            data, notes = choose_data_settings(source, settings.data)
+            draft = draft_task(settings.model_copy(update={"data": data}), source)
+            for text in notes:
+                note(text)
+        for text in draft.start.notes:
             note(text)
         return draft
 
@@ -175,7 +203,7 @@ class Client:
         def is_over() -> bool:
             if found.started:
                 progress(found)
-            return found.is_over
+            return found.is_settled(time.time())
 
         self.reader.follow_until(is_over)
         return self.status(task)
@@ -198,7 +226,7 @@ class Client:
         """Saves a version, by default the best, as a folder for `bgfl predict`, once `verify` has passed it."""
         from bgfl.publisher.exporting import check_free, export_version
 
-        found = self.reader.refresh().task(task)
+        found = self._settled(task)
         chosen = find_version(found, version)
         check_free(Path(folder), self.connection.scope(task))
         verified = self._verify(found, chosen, version is None, approve, updates, note)
@@ -218,7 +246,7 @@ class Client:
 
         That runs the task's model file, if it has one, so another publisher's needs its SHA-256 in `approve`.
         """
-        found = self.reader.refresh().task(task)
+        found = self._settled(task)
         return self._verify(found, find_version(found, version), version is None, approve, updates, note)
 
     def dispute(self, task: int, version: int, reason: str = "") -> views.DisputeView:
@@ -295,6 +323,23 @@ class Client:
         chain = Chain(self.connection, self.identity)
         chain.reader = self.reader
         return chain
+
+    def _draft_for_sites(self, settings: TaskSettings, note: Notes) -> Draft:
+        from bgfl.publisher.drafting import check_suits_sites, draft_for_sites
+
+        check_suits_sites(settings)
+        note("No validation rows are shared, so each site scores on its own. Asking for their statistics.")
+        found = self.stats(settings.dataset, settings.data, settings.selection.participants, settings.selection.window)
+        for text in found.notes:
+            note(text)
+        return draft_for_sites(settings, found.pooled)
+
+    def _settled(self, number: int) -> Task:
+        """The task, once the sites' last reports are in if it has ended."""
+        task = self.reader.refresh().task(number)
+        if task.is_over and not task.is_settled(time.time()):
+            self.reader.follow_until(lambda: task.is_settled(time.time()))
+        return task
 
     def _verify(
         self, task: Task, version: Version, as_best: bool, approve: Sequence[str], updates: bool, note: Notes

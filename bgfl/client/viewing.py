@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bgfl.chain import attested
 from bgfl.chain.reputation import PRIOR, reputations
 from bgfl.chain.state import (
     GROUPING_SECONDS,
@@ -24,6 +25,7 @@ from bgfl.chain.state import (
     Version,
 )
 from bgfl.client import views
+from bgfl.protocol.errors import InputError
 from bgfl.protocol.ledger import LedgerRecord
 from bgfl.protocol.merging import ONE
 
@@ -49,9 +51,31 @@ def task_summary(consortium: Consortium, task: Task) -> views.TaskSummary:
         nodes=len(task.seats if task.started else task.claims),
         versions=task.head.number,
         metric=task.label.metric,
+        scored_by=task.label.scored_by,
         best_version=task.best and task.best.number,
         best_score=task.best and task.score_of(task.best),
         model_cid=task.best and task.best.model.cid,
+    )
+
+
+def site_scores(consortium: Consortium, task: Task, version: Version) -> views.SiteScores:
+    if task.label.scored_by != "sites":
+        raise InputError(f"task {task.number} is scored on shared rows. `bgfl evaluate` scores its export on your own")
+    reports, first = attested.reports_on(task, version), attested.reports_on(task, task.versions[0])
+    names = dict.fromkeys(name for metrics in reports.values() for name in metrics)
+    return views.SiteScores(
+        task=task.number,
+        version=version.number,
+        metric=task.label.metric,
+        pooled={name: value for name in names if (value := attested.score_of(task, version, name)) is not None},
+        sites=tuple(
+            views.SiteScore(
+                **dict(who(consortium, seat.account)),
+                scores=reports.get(number, {}),
+                first_scores=first.get(number, {}),
+            )
+            for number, seat in task.seats.items()
+        ),
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import Metric
+from bgfl.protocol.task import ScoredBy
 
 
 class Who(Record):
@@ -31,9 +32,24 @@ class TaskSummary(Record):
     nodes: int = Field(description="Seated, or while the task is open, joined.")
     versions: int = Field(description="Not counting version 0, the initial weights.")
     metric: Metric
+    scored_by: ScoredBy = Field(description="On shared validation rows, or as the sites attest for their own.")
     best_version: int | None
     best_score: float | None = Field(description="On the validation rows.")
     model_cid: str | None = Field(description="Of the best version.")
+
+
+class SiteScore(Who):
+    scores: dict[str, float] = Field(description="Empty where the site has too few rows, or has not reported.")
+    first_scores: dict[str, float] = Field(description="Of version 0.")
+
+
+class SiteScores(Record):
+    task: int
+    version: int
+    metric: Metric
+    pooled: dict[str, float] = Field(description="Over organisations, without the highest and the lowest third.")
+    sites: tuple[SiteScore, ...]
+    alone: dict[str, float] | None = Field(default=None, description="Only in `bgfl scores --alone`.")
 
 
 class Wait(Record):

@@ -52,7 +52,7 @@ def labels(cells: pd.Series, data: DataSettings) -> tuple[Array, list[str]]:
         keys.append(key := label_key(value))
         if key not in absent and key not in spellings:
             spellings[key] = key if isinstance(value, float) else str(value).strip()
-    order = {key: index for index, key in enumerate(_in_natural_order(spellings))}
+    order = {key: index for index, key in enumerate(in_natural_order(spellings))}
     return np.array([*(order.get(key, -1) for key in keys), -1])[codes], [spellings[key] for key in order]
 
 
@@ -91,5 +91,5 @@ def _cast(text: pd.Series) -> Array:
     return np.asarray(pa.array(text).cast(pa.float64())).copy()
 
 
-def _in_natural_order(keys: Iterable[str]) -> list[str]:
+def in_natural_order(keys: Iterable[str]) -> list[str]:
     return sorted(keys, key=lambda key: (0, float(key), key) if _NUMBER.fullmatch(key) else (1, 0.0, key))

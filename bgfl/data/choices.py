@@ -64,9 +64,7 @@ def _choose_for_targets(source: Source, data: DataSettings) -> tuple[DataSetting
 def _choose_for_columns(table: Table, data: DataSettings) -> tuple[DataSettings, list[str]]:
     kept, names = {*map(table.find, (*data.keep, *data.categories))}, input_names(table, data)
     prose = [name for name in names if name not in kept and _is_prose(table.frame[name])]
-    identifiers = [
-        name for name in names if name in prose or (name not in kept and _identifies_rows(table, name, data))
-    ]
+    identifiers = [name for name in names if is_no_input(table, name, data)]
     fitted = {name: fit_column(table, name, data) for name in names if name not in identifiers}
     kinds = {name: column.kind for name, column in fitted.items() if column}
     categories, dates = ([name for name in kinds if kinds[name] == kind] for kind in ("category", "date"))
@@ -130,6 +128,12 @@ def input_names(table: Table, data: DataSettings) -> list[str]:
     ordering = {table.find(name) for name in (data.unit, data.time) if name} - {*map(table.find, data.keep)}
     left_out = {*(cells.name for cells in table.targets(data)), *map(table.find, data.drop), *ordering}
     return [name for name in table.frame.columns if name not in left_out]
+
+
+def is_no_input(table: Table, name: str, data: DataSettings) -> bool:
+    """Whether it holds free text or IDs, and the user has not asked for it."""
+    is_kept = name in map(table.find, (*data.keep, *data.categories))
+    return not is_kept and (_is_prose(table.frame[name]) or _identifies_rows(table, name, data))
 
 
 def text_hint(table: Table, data: DataSettings) -> str:

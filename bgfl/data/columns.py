@@ -14,7 +14,7 @@ from bgfl.protocol.tensors import Array
 
 MOST_CATEGORIES = 100
 FEW_VALUES = 20
-_DAYS_FOR_A_TREND = 60
+DAYS_FOR_A_TREND = 60
 _MEASURE = r"[(+\-−$€£¥ ]{0,3}\d[\d.,' ]*(\s?[%‰°$€£)-]\D{0,3}|\s\D{1,6})?"
 """A number in a notation that is not read, such as 12 kg or $1,200. As a category it would quietly be useless."""
 _GLUED_UNIT = rf"{_MEASURE}|\d+[a-z]{{1,4}}"
@@ -66,7 +66,7 @@ def fit_column(table: Table, name: str, data: DataSettings) -> Column | None:
     mean, scale = mean_and_scale(values) if data.scale or kind == "date" else (0.0, 1.0)
     column = Column(name=name, kind=kind, mean=mean, scale=scale, marks_missing=bool(missing.any()))
     if kind == "date":
-        trend = bool(np.ptp(values[~missing]) >= _DAYS_FOR_A_TREND)
+        trend = bool(np.ptp(values[~missing]) >= DAYS_FOR_A_TREND)
         column = column.model_copy(update={"trend": trend, "cycles": cycles_in(values)})
     return column if column.width else None
 
@@ -95,8 +95,12 @@ def mean_and_scale(values: Array) -> tuple[float, float]:
     if not len(known):
         return 0.0, 1.0
     mean, deviation = float(known.mean(dtype=np.float64)), float(known.std(dtype=np.float64))
-    # A column that is constant here may vary elsewhere, and its rounding noise must not be magnified.
-    return mean, deviation if deviation > 1e-12 * abs(mean) else abs(mean) or 1.0
+    return mean, usable_scale(mean, deviation)
+
+
+def usable_scale(mean: float, deviation: float) -> float:
+    """A column that is constant here may vary elsewhere, and its rounding noise must not be magnified."""
+    return deviation if deviation > 1e-12 * abs(mean) else abs(mean) or 1.0
 
 
 def standardise(values: Array, mean: float | Array, scale: float | Array, data: DataSettings) -> Array:

@@ -18,7 +18,7 @@ from bgfl.data.splitting import strata
 from bgfl.data.targets import encode_target, fit_target
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.schema import OwnCode, Scaling, Schema
+from bgfl.protocol.schema import Column, OwnCode, Scaling, Schema
 from bgfl.protocol.tensors import Array
 
 __all__ = ["Rows", "encode", "encode_inputs", "fit_schema"]
@@ -33,11 +33,15 @@ def fit_schema(validation: Source, data: DataSettings) -> Schema:
         return _fit_own(validation, data)
     target = fit_target(validation, data)
     if isinstance(validation, Arrays):
-        return Schema(data=data, **target, **_fit_arrays(validation.x, data))
+        return Schema(data=data, **target, **fit_arrays(validation.x, data))
     assert isinstance(validation, Table)
     columns = tuple(filter(None, (fit_column(validation, name, data) for name in input_names(validation, data))))
     if not columns:
         raise DataError(f"{validation.origin} has no column left to learn from{text_hint(validation, data)}")
+    return table_schema(data, columns, target)
+
+
+def table_schema(data: DataSettings, columns: tuple[Column, ...], target: dict[str, Any]) -> Schema:
     width = sum(column.width for column in columns)
     if data.window > 1:
         return Schema(data=data, layout="series", input_shape=(data.window, width), columns=columns, **target)
@@ -117,7 +121,7 @@ def _fit_own(source: OwnSource, data: DataSettings) -> Schema:
         assert source.first is not None
         count = min(len(source), max(_LEAST_SAMPLE, _SAMPLE_VALUES // source.first.size))
         some = source.inputs(np.linspace(0, len(source) - 1, count).astype(np.int64))
-        return Schema(data=data, **fit_target(source, data), **_fit_arrays(some.reshape(count, *_shape(source)), data))
+        return Schema(data=data, **fit_target(source, data), **fit_arrays(some.reshape(count, *_shape(source)), data))
     is_token = source.first is not None and source.first.dtype in (np.int32, np.int64)
     return Schema(
         data=data.model_copy(update={"scale": False}),
@@ -145,7 +149,7 @@ def _streamed(source: OwnSource, schema: Schema, scaling: Scaling) -> Stream:
     return Stream(read, np.arange(len(source)), schema.input_shape)
 
 
-def _fit_arrays(x: Array, data: DataSettings) -> dict[str, Any]:
+def fit_arrays(x: Array, data: DataSettings) -> dict[str, Any]:
     shape, x = x.shape[1:], _without_markers(x, data)
     axis = 0 if len(shape) > 2 and (shape[-1] > MOST_CHANNELS or shape[0] <= shape[-1]) else len(shape) - 1
     features = np.moveaxis(x, axis + 1, 0)

@@ -63,6 +63,8 @@ class Rows:
     several: Array | None = None
     """Where there are several targets, a float32 column for each. `y` is then the first."""
     given: Given | None = None
+    held_out: Rows | None = None
+    """Further rows that are never trained on, in a task that the sites score."""
 
     @property
     def claimed(self) -> int:

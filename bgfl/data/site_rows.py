@@ -7,14 +7,17 @@ site, and the shares at which it declines are drawn in secret for each task.
 
 import logging
 import random
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from bgfl.data.misfits import misfits
 from bgfl.data.preprocessing import encode
-from bgfl.data.raw import noting_faults
+from bgfl.data.raw import Source, noting_faults
 from bgfl.data.rows import Rows
 from bgfl.data.sources import read_source
+from bgfl.data.splitting import held_out_count, hold_out
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.schema import Schema
 
@@ -30,7 +33,16 @@ class UnfitError(DataError):
     """The rows can be read, but not for this task."""
 
 
-def read_site_rows(path: Path, schema: Schema, code: bytes | None, secret: str | None = None) -> Rows:
+class HoldOut(NamedTuple):
+    """The seed is the site's secret and the same in every task, so that no task trains on another's held-out rows."""
+
+    seed: int
+    least: int
+
+
+def read_site_rows(
+    path: Path, schema: Schema, code: bytes | None, secret: str | None = None, hold: HoldOut | None = None
+) -> Rows:
     """The same `secret` gives the same decision, so that a node which restarts stays in its task."""
     draws = random.Random(secret)
     tolerated, least = draws.uniform(*MISFITTING_SHARE), draws.uniform(*LABELLED_SHARE)
@@ -48,4 +60,15 @@ def read_site_rows(path: Path, schema: Schema, code: bytes | None, secret: str |
         raise UnfitError(f"{source.origin}: only {len(source) - rows.skipped} of {len(source)} rows have a target")
     for text in problems:
         log.warning("%s The rows are used all the same, with what cannot be read as missing.", text)
+    if hold:
+        rows = _with_held_out(source, schema, hold) or rows
     return replace(rows, claim=-(-len(source) // schema.data.stride))
+
+
+def _with_held_out(source: Source, schema: Schema, hold: HoldOut) -> Rows | None:
+    with suppress(DataError), noting_faults():
+        rest, held = hold_out(source, schema.data, held_out_count(len(source)) / len(source), hold.seed)
+        if len(held_out := encode(held, schema)) >= hold.least:
+            return replace(encode(rest, schema), held_out=held_out)
+    log.warning("%s has too few rows to hold any out, so this site trains on all, and scores nothing.", source.origin)
+    return None

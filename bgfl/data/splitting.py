@@ -10,6 +10,12 @@ from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
 
+_HELD_OUT, _MOST_HELD_OUT = 0.15, 5000
+
+
+def held_out_count(rows: int) -> float:
+    return min(_MOST_HELD_OUT, _HELD_OUT * rows)
+
 
 def hold_out(source: Source, data: DataSettings, fraction: float, seed: int) -> tuple[Source, Source]:
     """The rest, and about `fraction` of the rows or units, with some of every class; both keep their order.

@@ -1,5 +1,6 @@
 """What is predicted: a class, a quantity, or several labels or quantities at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,11 @@ def fit_target(source: Source, data: DataSettings) -> dict[str, Any]:
             f"{source.origin}: a classification needs 2 to {MOST_CLASSES} classes in the validation rows, "
             f"but '{columns[0].name}' has {len(classes)}: {listed(classes, 5)}"
         )
-    counts = np.bincount(codes[codes >= 0], minlength=len(classes)).clip(min=1)
+    return class_fields(classes, np.bincount(codes[codes >= 0], minlength=len(classes)), data)
+
+
+def class_fields(classes: Sequence[str], counts: Array, data: DataSettings) -> dict[str, Any]:
+    counts = counts.clip(min=1)
     balanced = has_rare_class(counts) if data.balance == "auto" else data.balance
     weights = (counts.mean() / counts).tolist() if balanced else []
     return {"kind": "classification", "classes": classes, "class_weights": weights}
@@ -62,7 +67,7 @@ def _encoded(source: Source, cells: pd.Series, target: Target, data: DataSetting
         return ((values - target.mean) / target.scale).astype(np.float32), np.isnan(values)
     y, missing = positions(cells, target.classes, data)
     if (unknown := (y < 0) & ~missing).any():
-        problem = f"is a class unknown to this task, whose validation rows have {listed(target.classes)}"
+        problem = f"is a class unknown to this task, which has {listed(target.classes)}"
         source.complain(cells, unknown, problem)
     return y.astype(np.int64), y < 0
 

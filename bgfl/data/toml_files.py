@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.settings import PATH_SETTINGS, TaskSettings
+from bgfl.protocol.settings import BY_SITES, PATH_SETTINGS, TaskSettings
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -22,6 +22,10 @@ def read_task_file(path: Path) -> TaskSettings:
     values = read_toml(path)
     for *sections, key in PATH_SETTINGS:
         table = values.get(sections[0]) if sections else values
-        if isinstance(table, dict) and isinstance(table.get(key), str):
+        if (
+            isinstance(table, dict)
+            and isinstance(table.get(key), str)
+            and (key, table[key]) != ("validation", BY_SITES)
+        ):
             table[key] = str(path.parent / table[key])
     return TaskSettings.from_user(values, str(path))

@@ -55,6 +55,9 @@ class Voter:
             if verified.change is None:
                 return Vote(Ballot(Outcome.ACCEPTED, context.task.versions[submission.head].model))
             weights = merged(context, submission, verified.change)
+            own = context.own_rows if submission.outcome is None and context.settings.screens else None
+            if own and own.objects_to(weights, context.model(submission.head), context.model(0)):
+                return Vote(Ballot(Outcome.EXPIRED), reason="it does much harm on this site's rows")
             self.session.wait_for_key()
             model = Model(*context.store.put_model(weights, poll.epoch))
             return Vote(Ballot(Outcome.ACCEPTED, model), context.evaluator.score(weights))

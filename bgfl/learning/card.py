@@ -10,6 +10,7 @@ from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.schema import Blueprint, Column, Schema, Target
+from bgfl.protocol.task import ScoredBy
 
 _PRIVATE = (
     "Trained with DP-SGD: {} at most, for each example of each site. This does not cover the validation rows, the "
@@ -17,6 +18,11 @@ _PRIVATE = (
 )
 _NOT_PRIVATE = "Trained without differential privacy, so the weights may reveal rows that they were trained on."
 _BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
+
+_CHOSEN = {
+    "shared": "This version was chosen by its validation score, which therefore flatters it.",
+    "sites": "The validation score is pooled from what the sites reported for their own rows, and cannot be checked.",
+}
 
 
 class Contributor(Record):
@@ -50,6 +56,7 @@ class Provenance(Record):
     block_hash: str | None = None
     """Of the chain's head at export, so that a rewritten past shows."""
     verified: str | None = None
+    scored_by: ScoredBy = "shared"
     chain_id: int
     contract: str
     validation: dict[str, float] = Field(default_factory=dict)
@@ -80,7 +87,7 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
         *_tuning(origin.tuning),
         "## Scores before tuning" if origin.tuning else "## Scores",
         _scores({"Validation": origin.validation, "Test": origin.test}),
-        "This version was chosen by its validation score, which therefore flatters it.",
+        _CHOSEN[origin.scored_by],
         "## Inputs",
         _table(("Column", "Treatment"), inputs) if inputs else _arrays(schema),
         "`preprocessing.json` describes each input exactly, and `model.json` also holds the training settings.",

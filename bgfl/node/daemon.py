@@ -4,17 +4,19 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 from filelock import FileLock, Timeout
 
 from bgfl.chain.abi import RevertError
 from bgfl.chain.client import NEEDS_UPGRADE, Chain
 from bgfl.chain.connection import Connection
-from bgfl.chain.state import Role
+from bgfl.chain.state import Role, Survey
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
 from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
+from bgfl.node import surveys
 from bgfl.node.anchor import Anchor
 from bgfl.node.deadlines import overdue_call
 from bgfl.node.loops import keep_running
@@ -45,7 +47,7 @@ class Node:
         self._anchor = Anchor(site.folder, self._chain)
         self._participations: dict[int, Participation] = {}
         self._edge: EdgeServer | None = None
-        self._seen_tasks = 0
+        self._seen_tasks = self._seen_surveys = 0
         self._stopped = threading.Event()
         self._chain_back_at = 0.0
 
@@ -122,6 +124,9 @@ class Node:
             return
         self._note_chain(None)
         self._check_admitted()
+        while self._seen_surveys < len(asked := self._chain.reader.state.surveys):
+            self._seen_surveys += 1
+            self._answer(asked[self._seen_surveys])
         while self._seen_tasks < len(tasks):
             self._seen_tasks += 1
             if not (task := tasks[self._seen_tasks]).is_over:
@@ -131,6 +136,14 @@ class Node:
         for number in [number for number in self._participations if tasks[number].is_over]:
             self._participations.pop(number).close()
             log.info("task %d: %s, because %s", number, tasks[number].state.name.lower(), tasks[number].reason)
+
+    def _answer(self, survey: Survey) -> None:
+        def is_awaited() -> bool:
+            return surveys.is_awaited(survey, self._chain.identity.address) and not self._stopped.is_set()
+
+        if is_awaited():
+            answer = partial(surveys.answer, self._site, self._chain, self._kubo, survey)
+            keep_running(f"survey {survey.number}", answer, is_awaited, self._stopped)
 
     def _note_chain(self, fault: UnavailableError | None) -> None:
         if fault and time.monotonic() > self._chain_back_at:

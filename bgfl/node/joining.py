@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from functools import cache
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import numpy as np
 
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Task
+from bgfl.data.cells import name_key
 from bgfl.data.packages import MissingPackageError, check_packages
 from bgfl.data.rows import Rows
-from bgfl.data.site_rows import UnfitError, read_site_rows
+from bgfl.data.site_rows import HoldOut, UnfitError, read_site_rows
 from bgfl.node.site import Dataset, Site
 from bgfl.protocol.errors import BgflError, InputError
 from bgfl.protocol.grouping import Claim
+from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.task import Specification, UnknownRuleError
 from bgfl.protocol.trust import UnapprovedCodeError
 
@@ -30,18 +32,40 @@ class CannotJoinError(BgflError):
         self.detail = str(detail)
 
 
-def offered_dataset(site: Site, task: Task) -> Dataset:
-    dataset = site.datasets.get(task.label.dataset)
+def offered_dataset(site: Site, name: str, publisher: str) -> Dataset:
+    dataset = site.datasets.get(name)
     if dataset is None:
-        raise CannotJoinError(f"it has no dataset named '{task.label.dataset}'")
-    if not dataset.allows(task.publisher):
+        raise CannotJoinError(f"it has no dataset named '{name}'")
+    if not dataset.allows(publisher):
         raise CannotJoinError("its operator has not opened the dataset to this publisher")
     return dataset
 
 
+def own_file(dataset: Dataset) -> Path:
+    """For statistics and scores, which no privacy budget accounts for."""
+    if dataset.budget:
+        raise CannotJoinError("its dataset has a privacy budget, so it gives no statistics or scores")
+    if dataset.path is None:
+        raise CannotJoinError("its rows lie on devices, so it gives no statistics or scores")
+    return dataset.path
+
+
+def hold_out_for(chain: Chain, task: Task, dataset: Dataset) -> HoldOut:
+    secret = chain.identity.sign("held out", task.label.dataset.encode())  # never sent
+    return HoldOut(int(secret[:16], 16), dataset.min_rows)
+
+
+def check_columns(dataset: Dataset, data: DataSettings, inputs: Iterable[str] = ()) -> None:
+    """Renaming the columns would get round the list."""
+    named = filter(None, (*data.all_targets, data.unit, data.time, *inputs))
+    offered = dataset.offered_columns
+    if offered is not None and (data.columns or not set(map(name_key, named)) <= offered):
+        raise CannotJoinError("its operator does not offer every column that the task names")
+
+
 def check_can_follow(site: Site, task: Task, specification: Specification) -> None:
     try:
-        specification.check_rule()
+        specification.check_rule(task.label)
         site.trust.check(specification, task.publisher)
         check_packages(specification.settings.model.packages, specification.code_bytes)
     except (UnknownRuleError, UnapprovedCodeError, MissingPackageError) as error:
@@ -50,9 +74,9 @@ def check_can_follow(site: Site, task: Task, specification: Specification) -> No
         raise CannotJoinError("it cannot load the task's code; its log says why", error) from None
 
 
-def load_rows(path: Path, specification: Specification, secret: str | None = None) -> Rows:
+def load_rows(path: Path, specification: Specification, secret: str | None = None, hold: HoldOut | None = None) -> Rows:
     try:
-        return read_site_rows(path, specification.data_schema, specification.code_bytes, secret)
+        return read_site_rows(path, specification.data_schema, specification.code_bytes, secret, hold)
     except UnfitError as error:
         reason = "its dataset lacks a column, or its classes or values do not fit the task; its log says which"
         raise CannotJoinError(reason, error) from None

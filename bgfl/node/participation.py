@@ -19,7 +19,17 @@ from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.node.devices import CrewTrainer, gather_crew
 from bgfl.node.folder import TaskFolder
-from bgfl.node.joining import CannotJoinError, check_can_follow, claimed_rows, load_rows, make_claim, offered_dataset
+from bgfl.node.joining import (
+    CannotJoinError,
+    check_can_follow,
+    check_columns,
+    claimed_rows,
+    hold_out_for,
+    load_rows,
+    make_claim,
+    offered_dataset,
+    own_file,
+)
 from bgfl.node.links import Link, OwnLink
 from bgfl.node.loops import keep_running
 from bgfl.node.mobility import note_position, settle
@@ -95,7 +105,7 @@ class Participation:
 
     def _join(self) -> tuple[Specification, Rows | Crew]:
         task = self.task
-        path = offered_dataset(self._site, task).path
+        dataset = offered_dataset(self._site, task.label.dataset, task.publisher)
         try:
             check_signed(self._chain, task)
         except ProtocolError as error:
@@ -107,7 +117,13 @@ class Participation:
         check_can_follow(self._site, task, specification)
         check_terms(self._site, task, specification)
         secret = self._chain.identity.sign("tolerances", self._scope.to_bytes())  # never sent
-        rows = load_rows(path, specification, secret) if path else self._gather(specification)
+        schema = specification.data_schema
+        check_columns(dataset, schema.data, (column.name for column in schema.columns))
+        rows: Rows | Crew
+        if task.label.scored_by == "sites":
+            rows = load_rows(own_file(dataset), specification, secret, hold_out_for(self._chain, task, dataset))
+        else:
+            rows = load_rows(dataset.path, specification, secret) if dataset.path else self._gather(specification)
         if self._address not in self._chain.reader.refresh().task(task.number).claims:
             check_budget(self._site, task, self._scope, specification, claimed_rows(rows))
             note_position(self._folder, self._site.position)
@@ -132,7 +148,8 @@ class Participation:
         keys = KeyRing.from_bytes(chain.identity.open(task.sealed_keys[self._address]), task.epochs, chain.identity)
         store = TaskStore(self._kubo, keys, specification, parts.meter, Spool(self._site.folder))
         seat = task.seats[task.seat_of[self._address]]
-        session = TaskSession(chain, TaskContext(task, self._scope, store), seat, self._closed)
+        context = TaskContext(task, self._scope, store, rows if isinstance(rows, Rows) else None)
+        session = TaskSession(chain, context, seat, self._closed)
         settle(session, self._folder, self._site.position)
         inbox = StepInbox(session)
         leader = parts.leader(session, inbox)
@@ -158,6 +175,9 @@ class Participation:
         self.at_work = session, inbox
         for role, serve in roles.items():
             keep_running(f"task {task.number} {role}", serve, lambda: session.is_active, self._closed)
+        if context.own_rows:
+            scorer = parts.scorer(session)
+            keep_running(f"task {task.number} scores", scorer.serve, scorer.is_active, scorer.stopped)
         log.info("task %d: at work in seat %d of group %d", task.number, seat.number, seat.group)
         self._is_settled = True
         for cid in filter(

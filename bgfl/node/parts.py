@@ -12,6 +12,7 @@ from bgfl.leader.voting import Voter
 from bgfl.node.folder import TaskFolder
 from bgfl.node.links import HttpLink, Link
 from bgfl.node.member import GroupMember
+from bgfl.node.scoring import Scorer
 from bgfl.node.trainer import LocalTrainer, Trainer
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.traffic import Meter, unmetered
@@ -29,6 +30,7 @@ class NodeParts:
     member: Callable[[TaskSession, Trainer, Callable[[int], Link], TaskFolder], GroupMember] = GroupMember
     leader: Callable[[TaskSession, StepInbox], Leader] = Leader
     voter: Callable[[TaskSession, Leader], Voter] = Voter
+    scorer: Callable[[TaskSession], Scorer] = Scorer
     meter: Meter = unmetered
     announce: Callable[[str], None] = logging.getLogger("bgfl.split").info
     """Told the plan and the predicted time of each of the site's devices."""

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from bgfl.data.cells import name_key
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.trust import CodeTrust, is_listed
@@ -17,6 +18,12 @@ class Dataset(Record):
     budget: Guarantee | None = Field(
         default=None, description="The privacy that all tasks together may cost it. Only private tasks are then joined."
     )
+    min_rows: int = Field(10, ge=2, description="No statistic or score that leaves the site covers fewer rows.")
+    columns: tuple[str, ...] | None = Field(None, description="The columns that tasks may use; by default all.")
+
+    @property
+    def offered_columns(self) -> set[str] | None:
+        return None if self.columns is None else set(map(name_key, self.columns))
 
     def allows(self, publisher: str) -> bool:
         return "*" in self.publishers or is_listed(publisher, self.publishers)

@@ -59,7 +59,13 @@ def read_site_file(path: Path) -> tuple[SiteFile, Connection]:
             'they can; or set endpoint = "" for a node that trains but never leads'
         )
     devices = site.devices and site.devices.model_copy(update={"key": beside(site.devices.key)})
-    found = {"key": beside(site.key), "folder": beside(site.folder), "datasets": datasets, "devices": devices}
+    found = {
+        "consortium": beside(site.consortium),
+        "key": beside(site.key),
+        "folder": beside(site.folder),
+        "datasets": datasets,
+        "devices": devices,
+    }
     own_ipfs = {} if "ipfs" in site.model_fields_set else {"ipfs": connection.ipfs}
     return site.model_copy(update=found | own_ipfs), connection
 

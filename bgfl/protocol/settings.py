@@ -15,6 +15,8 @@ from bgfl.protocol.split_settings import Split, SplitBits, SplitCuts, check_cuts
 
 Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
 Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
+BY_SITES = "sites"
+"""In place of a file of validation rows."""
 _WEEK = 7 * 24 * 3600
 
 
@@ -73,7 +75,9 @@ class TaskSettings(Record):
     name: str = Field("task", min_length=1, max_length=100, description="Shown in lists.")
     description: str = Field("", max_length=500, description="Shown to every member of the consortium.")
     dataset: str = Field("default", min_length=1, max_length=100, description="The name under which sites hold it.")
-    validation: str | None = Field(None, description="The publisher's validation rows. Every participant reads them.")
+    validation: str | None = Field(
+        None, description="Rows that every participant reads. With none, each site scores on rows of its own."
+    )
     metric: Metric | None = Field(None, description="Picks the best version; by default it suits the data.")
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the groups and the shuffling.")
     strategy: Strategy = Field("bgfl", description="How a group combines its updates.")

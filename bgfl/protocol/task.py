@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from typing import Literal
 
 from pydantic import Field
 
@@ -11,10 +12,11 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
 from bgfl.protocol.schema import Blueprint, Schema
-from bgfl.protocol.screening import rule
+from bgfl.protocol.screening import rule, sites
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest
 
+ScoredBy = Literal["shared", "sites"]
 MAX_SCORE = 2**55 - 1
 """As a target, it stands for none."""
 
@@ -33,6 +35,11 @@ class Label(Record):
     metric: Metric
     decimals: int = Field(ge=-290, le=290)
     privacy: Guarantee | None = None
+    scored_by: ScoredBy = "shared"
+
+    @property
+    def screening_rule(self) -> str:
+        return sites.RULE if self.scored_by == "sites" else rule.RULE
 
     def to_chain(self, value: float) -> int:
         """On chain a score is an integer, and higher is better."""
@@ -61,8 +68,8 @@ class Specification(Record):
     screening_rule: str = Field(rule.FIRST_RULE, max_length=64)
     """Sites that screened by different rules would punish each other. Format 1 had one rule, and did not name it."""
 
-    def check_rule(self) -> None:
-        if self.screening_rule != (rule.RULE if self.format == FORMAT else rule.FIRST_RULE):
+    def check_rule(self, label: Label) -> None:
+        if self.screening_rule != (label.screening_rule if self.format == FORMAT else rule.FIRST_RULE):
             raise UnknownRuleError(f"this release lacks the task's screening rule, {self.screening_rule!r}; upgrade")
 
     @property

@@ -5,16 +5,19 @@ import time
 from dataclasses import dataclass
 
 from bgfl.chain.state import Requirements, Rules
+from bgfl.data.model_file import run_model_file
+from bgfl.data.pooled_schema import schema_from, stand_in_rows
 from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
 from bgfl.data.sources import Source
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
 from bgfl.protocol.merging import ONE
-from bgfl.protocol.schema import Schema
+from bgfl.protocol.schema import Blueprint, Schema
 from bgfl.protocol.settings import TaskSettings
-from bgfl.protocol.task import MAX_SCORE, Label
-from bgfl.publisher.initial_model import Start, chosen_metric, plan_blueprint, prepare_model
+from bgfl.protocol.statistics import Statistics
+from bgfl.protocol.task import MAX_SCORE, Label, ScoredBy
+from bgfl.publisher.initial_model import Start, blueprint_for, chosen_metric, model_code, plan_blueprint, prepare_model
 from bgfl.split.network import LayerRow
 
 _SIGNIFICANT_DECIMALS = 6
@@ -30,6 +33,7 @@ class Draft:
     settings: TaskSettings
     schema: Schema
     validation: Rows
+    """Where the sites score, random stand-ins that are not published."""
     start: Start
     label: Label
 
@@ -67,12 +71,38 @@ class Draft:
 def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     """`settings.data` has been through `choose_data_settings`."""
     blueprint = plan_blueprint(settings, validation)
+    return _draft(settings, blueprint, encode(validation, blueprint.data_schema), "shared")
+
+
+def check_suits_sites(settings: TaskSettings) -> None:
+    """Refuses what voters could only do with rows in common, or sites only by code that they have not yet approved."""
+    functions = run_model_file(model_code(settings.model))
+    needs_rows = {
+        "stop.target": settings.stop.target is not None,
+        "stop.patience": settings.stop.patience,
+        'verify = "light"': settings.verify == "light",
+        'credit = "sigmoid"': settings.credit_rule == "sigmoid",
+        "imdus.claims": settings.imdus.claims,
+        "privacy.epsilon": settings.privacy.guarantee,
+        "split": settings.split != "off",
+        "data.targets": settings.data.targets,
+        "a model file's load_data or make_client": {"load_data", "make_client"} & {*functions},
+    }
+    if named := [name for name, is_used in needs_rows.items() if is_used]:
+        raise InputError(f'{named[0]} needs validation rows that all sites read: set validation = "FILE"')
+
+
+def draft_for_sites(settings: TaskSettings, pooled: Statistics) -> Draft:
+    blueprint = blueprint_for(settings, schema_from(pooled, settings.data))
+    return _draft(settings, blueprint, stand_in_rows(blueprint.data_schema), "sites")
+
+
+def _draft(settings: TaskSettings, blueprint: Blueprint, rows: Rows, scored_by: ScoredBy) -> Draft:
     settings = settings.model_copy(update={"model": blueprint.model, "training": blueprint.training})
-    rows = encode(validation, blueprint.data_schema)
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
     start = prepare_model(blueprint, settings.seed, rows)
     schema = start.learner.blueprint.data_schema
-    label = _label(settings, schema)
+    label = _label(settings, schema, scored_by)
     if settings.split != "off":
         LayerRow(start.learner).check(settings.split, settings.split_cuts)
     tensors = start.weights | start.frozen
@@ -86,7 +116,7 @@ def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     return Draft(settings.without_paths(), schema, rows, start, label)
 
 
-def _label(settings: TaskSettings, schema: Schema) -> Label:
+def _label(settings: TaskSettings, schema: Schema, scored_by: ScoredBy) -> Label:
     metric = chosen_metric(settings, schema)
     magnitude = math.floor(math.log10(schema.scale_of(metric)))
     return Label(
@@ -96,6 +126,7 @@ def _label(settings: TaskSettings, schema: Schema) -> Label:
         metric=metric,
         decimals=_SIGNIFICANT_DECIMALS - magnitude,
         privacy=settings.privacy.guarantee,
+        scored_by=scored_by,
     )
 
 

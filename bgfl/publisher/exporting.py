@@ -31,6 +31,8 @@ def export_version(
 ) -> None:
     """`verified` says how the version was checked."""
     specification, score, scope = store.specification, task.score_of(version), chain.connection.scope(task.number)
+    if task.label.scored_by == "sites" and not task.is_over:
+        score = None  # more reports may come
     block = chain.reader.block
     provenance = Provenance(
         task=task.number,
@@ -42,6 +44,7 @@ def export_version(
         block=block,
         block_hash=chain.rpc.block(block)["hash"],
         verified=verified,
+        scored_by=task.label.scored_by,
         chain_id=scope.chain,
         contract=scope.contract,
         validation={} if score is None else {task.label.metric: score},

@@ -41,8 +41,12 @@ class Start:
 
 
 def plan_blueprint(settings: TaskSettings, validation: Source) -> Blueprint:
+    return blueprint_for(settings, fit_schema(validation, settings.data))
+
+
+def blueprint_for(settings: TaskSettings, schema: Schema) -> Blueprint:
     """A task that goes on from an exported model keeps its network, and its encoding as far as the data allows."""
-    schema, model = fit_schema(validation, settings.data), settings.model
+    model = settings.model
     if earlier := _earlier(model):
         schema = _continued(schema, earlier.blueprint.data_schema)
         if _is_open(model):

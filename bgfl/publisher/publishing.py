@@ -10,7 +10,6 @@ from bgfl.keys.identity import Identity, seal_key
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Codec, Payload, TaskKey, seal
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.screening import rule
 from bgfl.protocol.signatures import checksummed
 from bgfl.protocol.task import Specification
 from bgfl.publisher.drafting import Draft
@@ -19,9 +18,9 @@ from bgfl.publisher.drafting import Draft
 def publish(chain: Chain, kubo: KuboClient, draft: Draft) -> int:
     """The task's number. The task is then open, and `seating.select_and_group` starts it."""
     consortium, key, start = chain.reader.refresh(), TaskKey.generate(), draft.start
-    _introduce(chain, consortium)
+    introduce(chain, consortium)
     keys = _sealed_keys(consortium, chain.identity, key, draft.settings.auditors)
-    invited = _invited(chain, consortium, draft.settings.selection.participants)
+    invited = invited_nodes(chain, consortium, draft.settings.selection.participants)
     specification = Specification(
         settings=draft.settings.changed({"selection.participants": invited}),
         data_schema=draft.schema,
@@ -29,21 +28,23 @@ def publish(chain: Chain, kubo: KuboClient, draft: Draft) -> int:
         frozen=kubo.add(seal(codecs.encode_exactly(start.frozen), key)) if start.frozen else None,
         code=None if start.code is None else start.code.decode(),
         keys=keys,
-        screening_rule=rule.RULE,
+        screening_rule=draft.label.screening_rule,
     )
     initial, pace = codecs.encode_exactly(start.weights), block_seconds(chain.rpc)
+    is_shared = draft.label.scored_by == "shared"
+    score = start.learner.metrics(start.weights, draft.validation)[draft.label.metric] if is_shared else 0
     offer = Offer(
         specification=kubo.add(seal(Payload.of(Codec.JSON, specification.to_bytes()), None)),
-        validation=kubo.add(seal(codecs.encode_exactly(draft.validation.to_tensors()), key)),
+        validation=kubo.add(seal(codecs.encode_exactly(draft.validation.to_tensors() if is_shared else {}), key)),
         initial=Model(kubo.add(seal(initial, key)), initial.digest),
-        initial_score=draft.label.to_chain(start.learner.metrics(start.weights, draft.validation)[draft.label.metric]),
+        initial_score=draft.label.to_chain(score),
         readers=[address for address in keys if address != chain.identity.address],
         label=draft.label,
     )
     return chain.publish(offer, draft.requirements(pace), draft.rules(pace))
 
 
-def _introduce(chain: Chain, consortium: Consortium) -> None:
+def introduce(chain: Chain, consortium: Consortium) -> None:
     """Later keys reach a publisher only through the key that it has shown on the chain."""
     address = chain.identity.address
     if not consortium.has_role(address, Role.PUBLISHER):
@@ -52,7 +53,7 @@ def _introduce(chain: Chain, consortium: Consortium) -> None:
         chain.announce(consortium.members[address].endpoint)
 
 
-def _invited(chain: Chain, consortium: Consortium, named: Sequence[str]) -> list[str]:
+def invited_nodes(chain: Chain, consortium: Consortium, named: Sequence[str]) -> list[str]:
     """By default, those whom the publisher's own connection file lists, so that nobody can be slipped in later."""
     with chain.reader.changed:
         nodes = [member for member in consortium.members.values() if Role.NODE in member.roles]

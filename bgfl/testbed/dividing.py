@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 from bgfl.data.sources import Source, choose_data_settings, hold_out
-from bgfl.protocol.settings import TaskSettings
+from bgfl.data.splitting import held_out_count
+from bgfl.protocol.settings import BY_SITES, TaskSettings
 from bgfl.testbed.partition import partition
-
-_HELD_OUT = 0.15
-_MOST_HELD_OUT = 5000
 
 
 @dataclass(frozen=True)
 class Division:
-    """`notes` say what was chosen for the user."""
+    """`notes` say what was chosen for the user.
+
+    Where the sites score, `validation` is all of their rows. It then serves only to find faults before the run starts.
+    """
 
     settings: TaskSettings
     shares: list[Source]
@@ -20,17 +21,21 @@ class Division:
     test: Source
     notes: list[str]
 
+    @property
+    def by_sites(self) -> bool:
+        return self.settings.validation == BY_SITES
+
 
 def divide(
     settings: TaskSettings, data: Source, validation: Source | None, test: Source | None, scheme: str, nodes: int
 ) -> Division:
     chosen, notes = choose_data_settings(data, settings.data)
-    count = min(_MOST_HELD_OUT, _HELD_OUT * len(data))
-    if validation is None:
+    count = held_out_count(len(data))
+    if validation is None and settings.validation != BY_SITES:
         data, validation = hold_out(data, chosen, count / len(data), settings.seed)
         notes.append(f"Held out {len(validation):,} rows for validation.")
     if test is None:
         data, test = hold_out(data, chosen, count / len(data), settings.seed)
         notes.append(f"Held out {len(test):,} rows for the test.")
     shares = partition(data, chosen, scheme, nodes, settings.seed)
-    return Division(settings.model_copy(update={"data": chosen}), shares, validation, test, notes)
+    return Division(settings.model_copy(update={"data": chosen}), shares, validation or data, test, notes)

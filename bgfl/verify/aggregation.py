@@ -6,7 +6,7 @@ from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Payload
 from bgfl.protocol.ledger import Step, Update
 from bgfl.protocol.merging import ONE, Changes, apply_change
-from bgfl.protocol.screening.rule import Reading, screen
+from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.verify.context import TaskContext
@@ -62,7 +62,7 @@ class TurnAggregation:
         whole = Changes(context.manifest, lambda _: change)
         prober = context.evaluator.prober(context.model(turn.base), context.model(head), whole, turn.others_weight)
         readings = Readings(context.task, prober, recorded, self.doubts)
-        return screen({turn.leader: weight}, readings.take)[turn.leader].weight, readings.finish()
+        return readings.screen({turn.leader: weight})[turn.leader].weight, readings.finish()
 
 
 def _compare(recorded: Step, computed: Step) -> None:

@@ -8,17 +8,23 @@ from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.limits import MAX_VALIDATION_BYTES
 from bgfl.protocol.messages import Scope
 from bgfl.protocol.tensors import Tensors
-from bgfl.verify.evaluators import Evaluator, SharedRows
+from bgfl.verify.evaluators import Evaluator, NoSharedRows, SharedRows
+from bgfl.verify.own_rows import OwnRows
 
 
 class TaskContext:
     """Runs the task's own code, if it has any, so build one only once that code is approved."""
 
-    def __init__(self, task: Task, scope: Scope, store: TaskStore) -> None:
-        store.specification.check_rule()
+    def __init__(self, task: Task, scope: Scope, store: TaskStore, rows: Rows | None = None) -> None:
+        """`rows` are a node's own."""
+        store.specification.check_rule(task.label)
         self.task, self.scope, self.specification, self.store = task, scope, store.specification, store
         self.settings, self.manifest = store.specification.settings, store.specification.manifest
         self.evaluator: Evaluator = SharedRows(task.label, self.new_learner, self._validation_rows)
+        self.own_rows: OwnRows | None = None
+        if task.label.scored_by == "sites":
+            self.evaluator = NoSharedRows()
+            self.own_rows = OwnRows(store.specification.data_schema, self.new_learner, rows) if rows else None
 
     def new_learner(self) -> Learner:
         blueprint, code = self.specification.blueprint, self.specification.code_bytes

@@ -7,11 +7,14 @@ from typing import Protocol
 
 from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner
+from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.merging import Changes
 from bgfl.protocol.task import Label
 from bgfl.protocol.tensors import Array, Tensors
 from bgfl.verify.probes import BLEND_ROWS, Prober, ValidationScorer
+
+_NEEDS_ROWS = "the task has a setting that needs shared validation rows"
 
 
 class Evaluator(Protocol):
@@ -25,6 +28,19 @@ class Evaluator(Protocol):
 
     def prober(self, base: Tensors, head: Tensors, changes: Changes, others_weight: int) -> Prober:
         """Takes the readings by which one step's changes are screened."""
+
+
+class NoSharedRows:
+    """Voters have no rows in common, so every version has the same score on chain. The sites report theirs later."""
+
+    def score(self, weights: Tensors) -> int:
+        return 0
+
+    def mark(self, weights: Tensors) -> int:
+        raise ProtocolError(_NEEDS_ROWS)
+
+    def prober(self, base: Tensors, head: Tensors, changes: Changes, others_weight: int) -> Prober:
+        raise ProtocolError(_NEEDS_ROWS)
 
 
 class SharedRows:

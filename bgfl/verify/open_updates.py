@@ -13,7 +13,6 @@ from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import Changes, Load, apply_change
 from bgfl.protocol.screening import claims
 from bgfl.protocol.screening.judging import judge
-from bgfl.protocol.screening.rule import Measure
 from bgfl.protocol.strategies import combine
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
@@ -22,6 +21,7 @@ from bgfl.protocol.weighting import fedasync, full_weights, share_of
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
 from bgfl.verify.readings import Readings
+from bgfl.verify.site_screening import SiteScreening
 from bgfl.verify.steps import StepInput
 
 _FETCHES_AT_ONCE, _WORTH_THREADS = 2, 2 * MIB
@@ -39,13 +39,19 @@ class OpenAggregator:
         load = self._loader(updates)
         marks = self._marks(updates, given.model, load, recorded)
         changes = Changes(context.manifest, load)
-        others_weight = self._turn.others_weight + self._unheard_weight(updates)
-        prober = context.evaluator.prober(given.base, given.model, changes, others_weight)
-        readings = Readings(context.task, prober, recorded.readings if recorded else None, doubts)
-        rulings = self._rulings(updates, load, marks, readings.take)
+        readings = self._readings(given, changes, doubts)
+        rulings = self._rulings(updates, load, marks, readings)
         entries = tuple(Entry(update=each, ruling=rulings[each.seat], mark=marks[each.seat]) for each in updates)
         step = Step(head=given.head, entries=entries, readings=readings.finish())
         return step, self._combined(step, given.number, given.base, changes) if step.weights else None
+
+    def _readings(self, given: StepInput, changes: Changes, doubts: list[str]) -> Readings | SiteScreening:
+        context = self._context
+        if context.task.label.scored_by == "sites":
+            return SiteScreening(context, self._turn, given, changes)
+        others_weight = self._turn.others_weight + self._unheard_weight(given.updates)
+        prober = context.evaluator.prober(given.base, given.model, changes, others_weight)
+        return Readings(context.task, prober, given.recorded.readings if given.recorded else None, doubts)
 
     @cached_property
     def _authors(self) -> dict[str, int]:
@@ -83,11 +89,11 @@ class OpenAggregator:
         return load
 
     def _rulings(
-        self, updates: Sequence[Update], load: Load, marks: dict[int, int], measure: Measure
+        self, updates: Sequence[Update], load: Load, marks: dict[int, int], readings: Readings | SiteScreening
     ) -> dict[int, Ruling]:
         settings = self._context.settings
         checked = claims.refusing_false_claims(load, updates, marks) if settings.imdus.claims else load
-        rulings = judge(settings, self._context.manifest, self._turn, updates, self._authors, checked, measure)
+        rulings = judge(settings, self._context.manifest, self._turn, updates, self._authors, checked, readings.screen)
         return claims.counting_errors(rulings, marks) if settings.imdus.claims else rulings
 
     def _combined(self, step: Step, number: int, base: Tensors, changes: Changes) -> Tensors:

@@ -1,9 +1,10 @@
 """Taking the readings that screening asks for, or checking those that a leader recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bgfl.chain.state import Outcome, Task
-from bgfl.protocol.screening.rule import Probe, Reading
+from bgfl.protocol.screening.rule import Probe, Reading, screen
+from bgfl.protocol.verdicts import Ruling
 from bgfl.verify.faults import FaultError
 from bgfl.verify.probes import STEADY, Prober, agrees, unsteady_reading
 
@@ -21,7 +22,10 @@ class Readings:
         self._is_wary = recorded is None and any(each.outcome == Outcome.EXPIRED for each in task.submissions)
         self._taken: list[Reading] = []
 
-    def take(self, probe: Probe) -> Reading:
+    def screen(self, weights: Mapping[int, int]) -> dict[int, Ruling]:
+        return screen(weights, self._take)
+
+    def _take(self, probe: Probe) -> Reading:
         reading = self._prober.measure(probe)
         if self._recorded is not None:
             reading = self._checked(self._recorded, probe, reading)

@@ -13,7 +13,11 @@ contract RolesTest is Deployed {
 
     function nodeCallsRefused(address sender) private {
         bytes4 why = NotNode.selector;
-        refusedAt(address(consortium), abi.encodeCall(consortium.announce, ("", "")), sender, why);
+        if (!consortium.isAdmitted(sender)) {
+            bytes memory announce = abi.encodeCall(consortium.announce, ("", ""));
+            refusedAt(address(consortium), announce, sender, Consortium.NotAdmitted.selector);
+        }
+        refusedAt(address(consortium), abi.encodeCall(consortium.answer, (1, "", "")), sender, why);
         refusedAt(address(release), abi.encodeCall(release.join, (task, claim(1))), sender, why);
         refusedAt(address(release), abi.encodeCall(release.decline, (task, "")), sender, why);
         runCallsRefused(sender, why, why);

@@ -1,4 +1,5 @@
 import hashlib
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from bgfl.protocol.envelope import Codec
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import Scope, SignedHeader, StepId, UpdateHeader
 from bgfl.protocol.screening.judging import discounted, judge
-from bgfl.protocol.screening.rule import Solo, SoloReading
+from bgfl.protocol.screening.rule import Solo, SoloReading, screen
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
 from bgfl.protocol.turn import Turn, TurnMember
@@ -57,7 +58,9 @@ def judged(values, *, authors=None, lag=0, **settings):
         return SoloReading(1000, 10**9 if by_seat[probe.seat] > 50 else 500, 0, 0, 0, 0)
 
     updates = [update(seat, value, lag) for seat, value in by_seat.items()]
-    rulings = judge(TaskSettings().changed(settings), MANIFEST, turn, updates, authors or {}, load, measure)
+    rulings = judge(
+        TaskSettings().changed(settings), MANIFEST, turn, updates, authors or {}, load, partial(screen, measure=measure)
+    )
     return [(rulings[seat].verdict, rulings[seat].weight) for seat in by_seat], probed
 
 

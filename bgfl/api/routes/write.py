@@ -40,12 +40,16 @@ async def check_token() -> None:
 def publish(
     service: Serving,
     task: Annotated[UploadFile, File(description="The task file, as `bgfl init` writes it.")],
-    validation: Annotated[UploadFile, File(description="The validation rows. The name's ending gives the format.")],
     response: Response,
+    validation: Annotated[
+        UploadFile | None, File(description="Rows for all to read, if any. The name's ending gives the format.")
+    ] = None,
 ) -> views.TaskStatus:
     """Answers once the task is on the chain. The server then waits for nodes to join, and groups them."""
     service.index.catch_up()
-    number = service.uploads.publish(task.file, validation.file, validation.filename or "")
+    number = service.uploads.publish(
+        task.file, validation.file if validation else None, (validation and validation.filename) or ""
+    )
     response.headers["Location"] = f"/v1/tasks/{number}"
     return service.answers.client.status(number)
 

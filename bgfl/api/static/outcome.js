@@ -15,6 +15,7 @@ import {
   whole,
 } from "#format";
 import { RUN } from "#given";
+import { scoredOn } from "./progress.js";
 
 /** @import * as Api from "answers" */
 
@@ -78,13 +79,13 @@ export function predictionCard(specification, kind) {
 
 /** @param {Api.TaskStatus} task */
 export function resultCard(task) {
-  if (!task.best_version) return null;
+  if (task.best_version === null) return null;
   const version = [
     versionLink(task.task, task.best_version, `Version ${task.best_version}`),
     ` of ${whole(task.versions)}`,
   ];
   const body = facts({
-    Model: [version, ", which scored best on the validation rows"],
+    Model: [version, `, chosen by its score ${scoredOn(task)}`],
     CID: code(task.model_cid),
     Ended: task.reason && sentence(task.reason),
   });
@@ -93,12 +94,12 @@ export function resultCard(task) {
 
 /** @param {Api.TaskStatus} task */
 export function scoreTiles(task) {
-  if (!task.best_version) return null;
+  if (task.best_version === null) return null;
   const test = Object.entries(RUN?.task === task.task ? RUN.test : {});
   return h(
     "dl.tiles",
     null,
-    tile(`Best ${metricName(task.metric)}`, score(task.best_score), `on validation; ${direction(task.metric)}`),
+    tile(`Best ${metricName(task.metric)}`, score(task.best_score), `${scoredOn(task)}; ${direction(task.metric)}`),
     test.map(([metric, value]) => tile(`Test ${metricName(metric)}`, score(value), direction(metric))),
   );
 }

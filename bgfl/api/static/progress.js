@@ -15,16 +15,25 @@ export const CREDIT_SCALES = { x: { time: false }, y: { range: [0, 1] } };
 /** @param {string} token @param {number} size */
 const dot = (token, size) => ({ show: true, size, fill: () => colour(token), stroke: () => colour(token) });
 
+/** @param {Api.TaskStatus} task */
+export const scoredOn = (task) => (task.scored_by === "sites" ? "on the sites' own rows" : "on the validation rows");
+
 /** @param {Api.TaskStatus} task @param {Api.VersionView[]} versions @param {Clock} clock */
 export function scoreCard(task, versions, clock) {
-  const scored = versions.slice(1);
-  if (!scored.length) return !task.ended && card("Score", empty("No version has been made yet."), { kind: "wide" });
+  const scored = versions.slice(1).filter((each) => each.score !== null);
+  if (!scored.length)
+    return (
+      !task.ended &&
+      card("Score", empty(versions.length > 1 ? "No version has been scored yet." : "No version has been made yet."), {
+        kind: "wide",
+      })
+    );
   const by = choice("score", ["By version", "By time"]);
   const [byTime, hasDots] = [by.chosen === "By time", scored.length <= MOST_DOTS];
   const figure = chart({
     name: `score ${by.chosen}`,
     label: "Validation score of each version",
-    hint: `${sentence(metricName(task.metric))} on the validation rows; ${direction(task.metric)}. The large dot is the best version.`,
+    hint: `${sentence(metricName(task.metric))} ${scoredOn(task)}; ${direction(task.metric)}. The large dot is the best version.`,
     shape: `${hasDots}`,
     options: {
       series: [

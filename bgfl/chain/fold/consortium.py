@@ -1,6 +1,6 @@
 """Members and new tasks, and handing each task its own events."""
 
-from bgfl.chain.fold import polls, seats, submissions
+from bgfl.chain.fold import polls, seats, sites, submissions
 from bgfl.chain.fold.event import Event, Handlers, model_of
 from bgfl.chain.state import (
     CREDIT_RULES,
@@ -22,7 +22,9 @@ _UNREADABLE = Label(name="(unreadable label)", description="", dataset="", metri
 
 
 def apply_event(consortium: Consortium, event: Event, handlers: Handlers | None = None) -> None:
-    if event.task is None:
+    if "survey" in event.fields:
+        sites.apply_survey(consortium, event)
+    elif event.task is None:
         _apply_membership(consortium, event)
     elif event.name == "Published":
         task = consortium.tasks[event.task] = published_task(event)
@@ -87,4 +89,4 @@ def published_task(event: Event) -> Task:
     )
 
 
-HANDLERS = seats.HANDLERS | submissions.HANDLERS | polls.HANDLERS
+HANDLERS = seats.HANDLERS | submissions.HANDLERS | polls.HANDLERS | sites.HANDLERS

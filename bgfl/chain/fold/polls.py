@@ -83,7 +83,7 @@ def _undone(task: Task, event: Event) -> None:
             submission.outcome, submission.decided = Outcome.UNDONE, event["time"]
     del task.versions[fallen.head + 1 :]
     task.accepted = [submission for submission in task.accepted if not submission.is_moot]
-    task.best = best_of(task.versions) if task.head.number else None
+    task.top_scorer = best_of(task.versions) if task.head.number else None
     task.poll, task.is_closing, task.recent_records = None, False, ()
     task.penalty_cause = "accepted what was undone", fallen.number
     for group in task.groups.values():

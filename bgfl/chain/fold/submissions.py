@@ -70,7 +70,7 @@ def accept(task: Task, event: Event) -> Submission:
         task.versions.append(
             Version(submission.version, model, score, submission.number, event.transaction, event.block, event["time"])
         )
-        task.best = best_of([task.best or task.versions[0], task.head])
+        task.top_scorer = best_of([task.top_scorer or task.versions[0], task.head])
     for judgement, credit in zip(submission.judgements, event["credits"], strict=True):
         _judge(task, submission, judgement, credit)
     return submission

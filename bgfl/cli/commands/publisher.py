@@ -35,7 +35,7 @@ app = typer.Typer()
 def publish(
     task: Annotated[Path | None, Argument(metavar="[TASK.toml]", help="A task file, as `bgfl init` writes.")] = None,
     wait: Annotated[bool, Option("--wait", help="Stay until the task ends.")] = False,
-    validation: Annotated[Path | None, Option(metavar="FILE", help="Instead of the task file's.")] = None,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="Instead of the task file's; or `sites`.")] = None,
     assignments: Assignments = None,
     approve: approving.Approve = None,
     resume: Annotated[int | None, Option(metavar="N", help="Carry on with a publish that was interrupted.")] = None,

@@ -30,7 +30,7 @@ Attacks = Annotated[
     Option(
         metavar="KIND:COUNT",
         help="noise, label-flip, sign-flip, scale, nan, absent, free-ride, copy, turncoat, inflate, low-score, "
-        "high-score, boast, rush, late-appeal or wrong-merge.",
+        "high-score, false-score, boast, rush, late-appeal or wrong-merge.",
     ),
 ]
 Sites = Annotated[int, Option(min=1, max=32, metavar="N", help="IPFS daemons that the nodes are divided among.")]
@@ -67,7 +67,9 @@ def run(
     task: Annotated[Path | None, Argument(metavar="[TASK.toml]", help="A task file, as `bgfl init` writes.")] = None,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
     drop: Drop = None,
-    validation: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="By default held out of --data; `sites` shares none.")
+    ] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="By default held out of --data.")] = None,
     test_lives: Annotated[
         Path | None, Option(metavar="FILE", help="Each test unit's remaining life after its last row.")
@@ -109,6 +111,7 @@ def run(
     _check_nodes(nodes, settings)
     began = _begin("bgfl.learning.private") if settings.privacy.guarantee else _begin()
     from bgfl.data.sources import read_source, read_test
+    from bgfl.protocol.settings import BY_SITES
     from bgfl.publisher.initial_model import model_code
     from bgfl.testbed.dividing import divide
     from bgfl.testbed.faults.conditions import Conditions
@@ -118,7 +121,11 @@ def run(
     adjustments = [Conditions.parse(speed, slow, bandwidth, offline).adjustment(nodes, settings.seed)]
     code = model_code(settings.model)
     source = read_source(data, settings.data, code)
-    validation_rows = read_source(settings.validation, settings.data, code) if settings.validation else None
+    validation_rows = (
+        read_source(str(settings.validation), settings.data, code)
+        if settings.validation not in (None, BY_SITES)
+        else None
+    )
     test_rows = read_test(test, settings.data, code, test_lives) if test else None
     division = divide(settings, source, validation_rows, test_rows, partition, nodes)
     fleet = Fleet(devices, slow_devices, share_labels)
@@ -128,7 +135,9 @@ def run(
 
 def _check_nodes(nodes: int, settings: TaskSettings) -> None:
     if nodes < (least := settings.selection.min_nodes):
-        raise InputError(f"the task needs {least} nodes or more; to run with {nodes}, --set selection.min_nodes={nodes}")
+        raise InputError(
+            f"the task needs {least} nodes or more; to run with {nodes}, --set selection.min_nodes={nodes}"
+        )
 
 
 def _begin(*modules: str) -> float:

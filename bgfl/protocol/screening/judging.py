@@ -7,7 +7,6 @@ from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.formulas import member_weight
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.merging import ONE
-from bgfl.protocol.screening.rule import Measure, screen
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, Tensors
 from bgfl.protocol.turn import Turn
@@ -23,7 +22,7 @@ def judge(
     updates: Sequence[Update],
     authors: Mapping[str, int],
     load: Callable[[int], Tensors],
-    measure: Measure,
+    screen: Callable[[Mapping[int, int]], dict[int, Ruling]],
 ) -> dict[int, Ruling]:
     """`authors` gives the seat that first sent each recent digest. `load` refuses an update of the wrong form."""
     twins = Counter(update.header.message.digest for update in updates if update.seat != turn.leader)
@@ -47,7 +46,7 @@ def judge(
             lag = turn.base - header.place.base
             weights[seat] = discounted(weight, settings.step.decay, lag)
     if settings.screens:
-        screened = screen(weights, measure)
+        screened = screen(weights)
         return rulings | (_excused(screened) if settings.privacy.guarantee else screened)
     return rulings | {seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=weights[seat]) for seat in weights}
 

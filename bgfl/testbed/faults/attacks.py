@@ -105,6 +105,7 @@ ATTACKS = {
     "inflate": NodeParts(claim=_inflated),
     "low-score": NodeParts(voter=collusion.LowScorer),
     "high-score": NodeParts(voter=collusion.HighScorer),
+    "false-score": NodeParts(scorer=collusion.FalseScorer),
     "boast": NodeParts(claim=collusion.boastful),
     "rush": NodeParts(claim=collusion.eager, leader=collusion.Rusher),
     "late-appeal": NodeParts(member=collusion.LateAppellant),

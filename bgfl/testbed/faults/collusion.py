@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bgfl.chain.state import Ballot, Model, Outcome, Poll, Submission, Vote
+from bgfl.chain.state import Ballot, Model, Outcome, Poll, Submission, Version, Vote
 from bgfl.ipfs.unixfs import cid_of
 from bgfl.leader.inbox import Assignment
 from bgfl.leader.leading import Leader
@@ -12,9 +12,11 @@ from bgfl.leader.session import TaskSession
 from bgfl.leader.voting import Voter
 from bgfl.local.buffers import Data
 from bgfl.node.member import GroupMember
+from bgfl.node.scoring import Scorer
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.grouping import Claim
+from bgfl.protocol.learning_settings import Metric
 from bgfl.protocol.ledger import Step, Update
 from bgfl.protocol.merging import no_change
 from bgfl.protocol.messages import SignedHeader, StepId, UpdateHeader
@@ -48,6 +50,14 @@ class HighScorer(Colluder):
 
     def decide(self, submission: Submission) -> Vote:
         return super().decide(submission)._replace(score=MAX_SCORE - 1)
+
+
+class FalseScorer(Scorer):
+    """Where the sites score, reports that each version is worse than the one before."""
+
+    def metrics(self, version: Version) -> dict[Metric, float]:
+        label = self.session.task.label
+        return {label.metric: label.from_chain(-version.number * 10**6)}
 
 
 class WrongMerger(Colluder):

@@ -32,7 +32,7 @@ def _train_centrally(draft: Draft, rows: Rows, test: Rows) -> dict[str, float]:
     for step in range(settings.stop.rounds * settings.step.count):
         weights = learner.train(weights, rows, seed=(settings.seed << 24) + step, round=1 + step // settings.step.count)
         score = label.to_chain(learner.metrics(weights, draft.validation)[label.metric])
-        if score > best_score:
+        if score > best_score or label.scored_by == "sites":  # with no rows to pick by, the last
             best, best_score, best_step = weights, score, step
         if 0 < settings.stop.patience * settings.step.count <= step - best_step:
             break

@@ -9,6 +9,7 @@ from typing import Protocol
 from bgfl.api.report import Report, write_report
 from bgfl.api.run_facts import Confusion, Residuals, RunFacts, tally_errors
 from bgfl.audit.run_folder import REPORT, RunFolder
+from bgfl.chain import attested
 from bgfl.chain.state import Outcome, State, Task
 from bgfl.client.client import Client
 from bgfl.data.preprocessing import encode
@@ -19,7 +20,7 @@ from bgfl.node.site import Dataset
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import NODES_PER_GROUP
 from bgfl.protocol.task import code_digest
-from bgfl.publisher.drafting import Draft, draft_task
+from bgfl.publisher.drafting import Draft, check_suits_sites, draft_task
 from bgfl.publisher.exporting import export_version
 from bgfl.publisher.seating import is_ready_to_group
 from bgfl.services.network import LocalNetwork
@@ -77,22 +78,28 @@ class _Run:
         division = scenario.division
         self._scenario, self._folder, self._observer = scenario, folder, observer
         self._attacks = pick_attackers(scenario.attacks, len(division.shares), division.settings.seed)
+        if division.by_sites:
+            check_suits_sites(division.settings)
         self._draft: Draft = draft_task(division.settings, division.validation)
         if scenario.baselines and self._draft.schema.own.as_given:
             raise InputError("--baselines cannot pool rows that only the model file's own code reads")
         self._test: Rows = encode(division.test, self._draft.schema)
         self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
         self._plans = self._plan_nodes()
-        self._history: list[Point] = []
+        self._history: list[tuple[float, int]] = []
+        """The seconds and the uplink bytes at each version from 1."""
         self._errors: Confusion | Residuals | None = None
         self._disputes_seen = 0
         self._training_began = self._training_ended = 0.0
-        for note in (*division.notes, *self._draft.start.notes):
+        for note in (*division.notes, *(() if division.by_sites else self._draft.start.notes)):
             self._note(note)
 
     def carry_out(self, members: Members) -> RunSummary:
         client = members.client
         members.add_nodes(self._plans)
+        if (division := self._scenario.division).by_sites:
+            self._draft = client.draft(division.settings, note=self._note)
+            self._test = encode(division.test, self._draft.schema)
         first_block = client.reader.head() + 1
         number = client.open(self._draft)
         task = client.reader.refresh().task(number)
@@ -103,6 +110,7 @@ class _Run:
         self._training_began = time.monotonic()
         members.wait_until(lambda: self._follow(task, members))
         self._training_ended = time.monotonic()
+        members.wait_until(lambda: task.is_settled(time.time()))
         members.stop()
         test = self._save_model(task, client) if task.state == State.FINISHED else {}
         gas = client.signer.gas_used(first_block, client.reader.block)
@@ -151,13 +159,10 @@ class _Run:
             if dispute.submission.is_moot:
                 self._note(f"A dispute has undone submission {dispute.submission.number}, and all that followed it.")
                 del self._history[dispute.submission.head :]
-        if fresh := task.versions[len(self._history) + 1 :]:
+        if (fresh := task.head.number - len(self._history)) > 0:
             uplink = Bytes.of(total_traffic(node.traffic for node in members.nodes)).uplink
             seconds = time.monotonic() - self._training_began
-            self._history += [
-                Point(version=each.number, round=each.round, score=task.score_of(each), seconds=seconds, uplink=uplink)
-                for each in fresh
-            ]
+            self._history += [(seconds, uplink)] * fresh
         if task.started and self._observer:
             self._observer.progress(task)
         return task.is_over
@@ -167,7 +172,8 @@ class _Run:
         store = client.store(task)
         learner, weights = self._draft.start.learner, store.model(*task.best.model)
         test = learner.report(weights, self._test)
-        self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
+        if not self._draft.schema.own.evaluates:
+            self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
         # With no attacker, every voter was this command's own process.
         verified = client.verify(task.number) if self._attacks else None
         export_version(client.chain, task, store, task.best, self._folder.path, verified, test)
@@ -196,6 +202,7 @@ class _Run:
         attacks = self._attackers(members)
         nodes, updates = node_results(consortium, task, attacks), updates_judged(task, self._draft.settings.step.count)
         rounds = task.progress
+        score, reports = (task.score_of(best), attested.reports_on(task, best)) if best else (None, {})
         return RunSummary(
             status=task.state.name.lower(),
             reason=task.reason,
@@ -205,7 +212,9 @@ class _Run:
             best_version=best and best.number,
             versions=task.head.number,
             refused=sum(submission.outcome == Outcome.REFUSED for submission in task.submissions),
-            validation={task.label.metric: task.score_of(best)} if best else {},
+            validation={} if score is None else {task.label.metric: score},
+            scored_by=task.label.scored_by,
+            site_scores={task.seats[seat].account: scores for seat, scores in reports.items() if scores},
             test=test,
             credits={node.address: node.credit for node in nodes},
             attackers=tuple(attacks),
@@ -217,6 +226,10 @@ class _Run:
             bytes=Bytes.of(total_traffic(node.traffic for node in members.nodes)),
             nodes=nodes,
             declined={consortium.name_of(address): reason for address, reason in task.declined.items()},
-            history=tuple(self._history),
+            history=tuple(
+                Point(version=version.number, round=version.round, score=value, seconds=seconds, uplink=uplink)
+                for version, (seconds, uplink) in zip(task.versions[1:], self._history, strict=False)
+                if (value := task.score_of(version)) is not None
+            ),
             privacy=task.label.privacy,
         )

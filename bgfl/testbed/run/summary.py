@@ -10,6 +10,7 @@ from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
+from bgfl.protocol.task import ScoredBy
 from bgfl.protocol.traffic import Channel
 
 
@@ -72,6 +73,8 @@ class RunSummary(Record):
     versions: int
     refused: int
     validation: dict[str, float]
+    scored_by: ScoredBy = "shared"
+    site_scores: dict[str, dict[str, float]] = Field(default_factory=dict)
     test: dict[str, float]
     credits: dict[str, float]
     attackers: tuple[str, ...]

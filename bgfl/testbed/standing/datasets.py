@@ -10,7 +10,7 @@ from pathlib import Path
 from bgfl.data.sources import read_source
 from bgfl.local.files import sync_folder, write_atomically
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.settings import BY_SITES, TaskSettings
 from bgfl.testbed import demo
 from bgfl.testbed.dividing import Division, divide
 from bgfl.testbed.standing.plan import StandingPlan
@@ -55,6 +55,8 @@ def add_dataset(
         if task.with_name(_ORIGIN).read_bytes() == origin:
             return None
         raise InputError(f"the nodes already hold another '{name}', which tasks may be using; name this with --dataset")
+    if settings.validation == BY_SITES:
+        raise InputError("start the testbed without validation=sites, and then `bgfl publish --validation sites`")
     validation = read_source(settings.validation, settings.data, code) if settings.validation else None
     division = divide(_in_groups(settings, plan.sites), source, validation, None, scheme, len(plan))
     for site in plan.site_names:
