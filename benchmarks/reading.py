@@ -1,4 +1,4 @@
-"""Time and peak memory to read a CSV, choose its settings, fit a schema and encode it.
+"""Time and peak memory to read a CSV, choose its settings, fit a schema and encode it; and to summarise it.
 
 python benchmarks/reading.py
 """
@@ -15,6 +15,7 @@ import pandas as pd
 
 from bgfl.data.preprocessing import encode, fit_schema
 from bgfl.data.sources import choose_data_settings, read_source
+from bgfl.data.summarising import summarise
 from bgfl.protocol.learning_settings import DataSettings
 
 BLOCK = 100_000
@@ -46,6 +47,9 @@ def measure(path):
         f"{len(rows):,} rows, {path.stat().st_size / 1e6:.0f} MB: read {read:.1f} s, "
         f"in all {time.process_time() - began:.1f} s of CPU, peak {peak_megabytes():.0f} MB"
     )
+    began = time.process_time()
+    summarise(source, data, least=10)
+    print(f"  a site's statistics, with the reading: {read + time.process_time() - began:.1f} s of CPU")
 
 
 if __name__ == "__main__" and sys.argv[1:]:

@@ -248,7 +248,7 @@ def dispute_view(consortium: Consortium, task: Task, dispute: Dispute) -> views.
 
 
 def _votes(consortium: Consortium, task: Task, poll: Poll | None) -> tuple[views.VoteView, ...]:
-    is_scored = poll and poll.submission and poll.submission.weight
+    is_scored = poll and poll.submission and poll.submission.weight and task.label.scored_by == "shared"
     return tuple(
         views.VoteView(
             **dict(who(consortium, task.seats[seat].account)),

@@ -53,7 +53,7 @@ def _statistics(site: Site, chain: Chain, survey: Survey) -> Statistics:
     check_columns(dataset, question.data)
     try:
         with noting_faults():
-            source = read_source(path, question.data)
+            source = read_source(path, question.data.model_copy(update={"missing": ()}))  # each is weighed later
             return summarise(source, question.data, dataset.min_rows, dataset.offered_columns)
     except (InputError, ValueError) as error:
         raise CannotJoinError("its dataset lacks a column or has too few rows; its log says which", error) from None
