@@ -45,5 +45,6 @@ def test_no_wrong_version_of_ten_organisations_among_thirty_survives_200_votes(t
     task = trial.finish()
     print(len(task.submissions), "votes;", len(task.disputes), "disputes")
     assert task.ending == Ending.ROUNDS and len(task.submissions) >= 200
-    assert trial.audit().checked["versions"] == task.head.number and trial.audit().passed
+    report = trial.audit()
+    assert report.passed and report.checked["versions"] == task.head.number
     assert {seat.number % 3 for seat in task.seats.values() if not seat.may_lead} == {1}
