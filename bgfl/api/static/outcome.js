@@ -15,7 +15,7 @@ import {
   whole,
 } from "#format";
 import { RUN } from "#given";
-import { scoredOn } from "./progress.js";
+import { scoredOn } from "#progress";
 
 /** @import * as Api from "answers" */
 
