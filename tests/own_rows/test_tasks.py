@@ -10,7 +10,9 @@ from bgfl.data.sources import source_of
 from bgfl.leader.leading import Leader
 from bgfl.learning.export import load_export
 from bgfl.node.alone import score_alone
+from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset, Site
+from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.site_scores import ScoreReport
@@ -114,6 +116,11 @@ class Blind(OwnRows):
         return lambda trained: False
 
 
+class Wrecker(LocalTrainer):
+    def train(self, base, place):
+        return {name: -1000 * change for name, change in super().train(base, place).items()}
+
+
 class Accomplice(Leader):
     """Finds nothing wrong with any update, its own included."""
 
@@ -123,11 +130,11 @@ class Accomplice(Leader):
 
 
 def test_voters_stop_a_leader_that_keeps_its_own_poison(trial):
-    noisy = ATTACKS["noise"]
+    noisy = NodeParts(trainer=Wrecker)
     add_sites(
         trial, [plant(at) for at in range(4)], [None, noisy, noisy, replace(noisy, leader=Accomplice, claim=eager)]
     )
-    client, task = carry_out(trial, {"groups.count": 1})
+    client, task = carry_out(trial, {"groups.count": 1, "step.grace": 60, "step.silence": 60})
     assert any(
         "harm" in vote.reason
         for each in task.submissions
