@@ -36,12 +36,14 @@ contract TaskRelease is ITaskRelease {
         string label;
     }
 
+    /// With `masks`, the node takes part only if updates are masked.
     struct Claim {
         uint32 rows;
         uint32 compute;
         uint32 latency;
         int32 x;
         int32 y;
+        bool masks;
     }
 
     struct Pick {

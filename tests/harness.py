@@ -97,7 +97,7 @@ class Trial:
         for index, parts in enumerate(all_parts):
             path = self.division.shares[index].write(self.folder / f"data-{len(self.nodes) + index}")
             fields = {
-                "datasets": {wanted.dataset: Dataset(path=path, publishers=("*",))},
+                "datasets": {wanted.dataset: Dataset(path=path, publishers=("*",), open_updates=True)},
                 "trust": {"publishers": [self.chain.identity.address]},
                 **spots[index]._asdict(),
                 **(site(index) if site else {}),

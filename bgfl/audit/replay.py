@@ -69,7 +69,7 @@ class Replay:
         missing = store.prefetch([*models, *(cid for each in accepted for cid in (each.record, each.change))])
         with suppress(ProtocolError, UnavailableError):  # the replay will say whose fault that is
             records = [store.record(each.record) for each in accepted if self._updates and each.record not in missing]
-            store.prefetch(entry.update.cid for record in records for entry in record.entries)
+            store.prefetch(cid for record in records for cid in record.update_files)
 
     def _check_start(self) -> None:
         if self._context.settings.credit_rule != self._task.rules.credit_rule:

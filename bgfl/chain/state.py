@@ -256,6 +256,8 @@ class Task:
     versions: list[Version]
     format: Format = FORMAT
     readers: tuple[str, ...] = ()
+    is_masked: bool = False
+    """Settled when it starts: by its nodes' claims, of which each asks for masks if the task does."""
     state: State = State.OPEN
     ending: Ending | None = None
     started: int | None = None

@@ -42,6 +42,7 @@ class StepInbox:
         self._troubles: frozenset[str] = frozenset()
         self._assignment: Assignment | None = None
         self._asked: frozenset[int] = frozenset()
+        self._awaited: frozenset[int] = frozenset()
         self._received: dict[int, Update] = {}
         self._held: dict[int, Held] = {}
         self._heard: dict[int, float] = {}
@@ -110,11 +111,17 @@ class StepInbox:
             try:
                 updates = self._wait_for_updates(turn, assignment.work.message.place)
             finally:
+                self._awaited = frozenset()
                 # An asynchronous step may close at once, so its work stays on offer while its result is voted on.
                 self._assignment = assignment if self._settings.is_asynchronous else None
             self._asked -= self._on_time(updates, assignment.work.message.place)
             self._received = {}
             return updates
+
+    def awaited(self) -> frozenset[int]:
+        """The seats that the step under way waits for."""
+        with self._changed:
+            return self._awaited
 
     def release(self) -> None:
         """Lets go of the contents of the updates that were collected."""
@@ -136,6 +143,7 @@ class StepInbox:
         while self._session.is_active and self._session.turn is turn:
             now, updates = time.monotonic(), self._judgeable(turn, place)
             missing = self._worth_waiting_for(turn, place, updates, now)
+            self._awaited = frozenset(missing)
             if len(updates) >= max(1, math.ceil(settings.quorum * len(missing | {each.seat for each in updates}))):
                 quorum_at = min(quorum_at, now)
             grace = settings.grace and max(settings.grace, quorum_at - began)

@@ -177,7 +177,7 @@ class Voter:
         models = (context.task.versions[number].model.cid for number in (submission.turn.base, submission.head))
         context.store.prefetch([submission.record, *submission.turn.recent_records, *models])
         verified = verify(context, submission, full=full, keeps=True)
-        updates = [entry.update.cid for entry in verified.record.entries] if full else []
+        updates = verified.record.update_files if full else []
         context.store.pin([submission.record, *updates, *([submission.change] if verified.change else [])])
         return verified
 

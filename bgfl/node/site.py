@@ -18,6 +18,7 @@ class Dataset(Record):
     budget: Guarantee | None = Field(
         default=None, description="The privacy that all tasks together may cost it. Only private tasks are then joined."
     )
+    open_updates: bool = Field(False, description="Also join tasks in which all members can read this site's updates.")
     min_rows: int = Field(10, ge=2, description="No statistic or score that leaves the site covers fewer rows.")
     columns: tuple[str, ...] | None = Field(None, description="The columns that tasks may use; by default all.")
 

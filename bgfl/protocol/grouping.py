@@ -26,6 +26,8 @@ class Claim:
     latency: int
     x: int
     y: int
+    masks: bool = False
+    """Whether it takes part only with masked updates."""
 
 
 def median_rows(claims: Sequence[Claim]) -> int:

@@ -60,6 +60,10 @@ class LedgerRecord(Record):
     def entries(self) -> list[Entry]:
         return [entry for step in self.steps for entry in step.entries]
 
+    @property
+    def update_files(self) -> list[str]:
+        return [entry.update.cid for entry in self.entries]
+
     def judgements(self, turn: Turn) -> list[Judgement]:
         """Each member's gravest verdict, with the mark and lag of its last update."""
         judged = {seat: Judgement(seat, ABSENT, 0, 0) for seat in sorted(turn.members)}

@@ -14,6 +14,7 @@ from bgfl.protocol.learning_settings import DataSettings, Metric, ModelSettings,
 from bgfl.protocol.split_settings import Split, SplitBits, SplitCuts, check_cuts
 
 Strategy = Literal["bgfl", "fedavg", "random", "median", "trimmed-mean", "multi-krum"]
+Aggregation = Literal["auto", "open", "masked"]
 Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
 BY_SITES = "sites"
 """In place of a file of validation rows."""
@@ -84,6 +85,7 @@ class TaskSettings(Record):
     credit: CreditRule | None = Field(None, description="How credit moves; by default 'verdicts' under bgfl.")
     screening: bool | None = Field(None, description="Judge updates on the validation rows; by default under bgfl.")
     verify: Literal["full", "light"] = Field("full", description="Whether voters check each update or the result.")
+    aggregation: Aggregation = Field("auto", description="Whether updates are masked; 'auto' masks if a site asks.")
     leader_trains: bool = Field(True, description="The paper's leaders only aggregate.")
     momentum: appfl.Momentum = 0
     compression: appfl.Compression = "none"

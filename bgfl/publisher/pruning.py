@@ -26,7 +26,7 @@ def prunable(reader: Reader, task: Task, open_store: Callable[[Task], TaskStore]
         needed = {cid for each in reader.state.tasks.values() for cid in _named_on_chain(each)}
 
     def updates_of(submissions: list[Submission]) -> set[str]:
-        return {entry.update.cid for each in submissions for entry in store.record(each.record).entries}
+        return {cid for each in submissions for cid in store.record(each.record).update_files}
 
     needed |= updates_of(live) | {store.specification.frozen}
     updates = sorted(updates_of(old) - needed)

@@ -107,7 +107,7 @@ abstract contract Fixture {
     }
 
     function claim(uint32 rows) internal pure returns (TaskRelease.Claim memory) {
-        return TaskRelease.Claim(rows, 10, 100, 0, 0);
+        return TaskRelease.Claim(rows, 10, 100, 0, 0, false);
     }
 
     /// Admits a reachable node and has it join.

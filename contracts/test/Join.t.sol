@@ -42,7 +42,7 @@ contract JoinTest is Deployed {
         needs.reputation = HALF + 1;
         publish();
         joinRefused(claim(0), TaskRelease.NoRows.selector);
-        joinRefused(TaskRelease.Claim(1, 10, 101, 0, 0), TaskRelease.LatencyTooHigh.selector);
+        joinRefused(TaskRelease.Claim(1, 10, 101, 0, 0, false), TaskRelease.LatencyTooHigh.selector);
         joinRefused(claim(1), TaskRelease.ReputationTooLow.selector);
     }
 

@@ -32,7 +32,7 @@ contract MinorityTest is Deployed {
         bytes32 modest = keccak256(abi.encode(committee()));
         publish();
         for (uint256 seat = 1; seat <= 20; ++seat) {
-            recruit(seat, seat % 5 == 0 ? TaskRelease.Claim(4e9, 4e9, 0, type(int32).max, type(int32).min) : claim(100));
+            recruit(seat, seat % 5 == 0 ? TaskRelease.Claim(4e9, 4e9, 0, 2e9, -2e9, false) : claim(100));
         }
         form(plans(4, 5));
         require(committee()[0] != 0 && keccak256(abi.encode(committee())) == modest, "another committee");

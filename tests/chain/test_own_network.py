@@ -186,7 +186,8 @@ def test_twenty_nodes_finish_a_task_through_every_habit_at_once(tmp_path):
         Chain(connection, ADMIN).admit([admission(publisher, Role.PUBLISHER), *map(admission, nodes)], 10 * COIN)
         assert (sent_by(proxy, ADMIN), balance(proxy, publisher)) == (4, 10 * COIN)
         for seed, identity in enumerate(nodes):
-            rows = Dataset(path=source_from_arrays(*blobs(seed=seed)).write(tmp_path / f"{seed}"), publishers=("*",))
+            path = source_from_arrays(*blobs(seed=seed)).write(tmp_path / f"{seed}")
+            rows = Dataset(path=path, publishers=("*",), open_updates=True)
             site = Site(folder=tmp_path / f"{seed}", ipfs=kubo.url, datasets={"default": rows}, position=(seed, 0))
             node = NodeProcess(f"{seed}", identity, site, connection, tmp_path / f"{seed}.log")
             stops.callback(node.stop)

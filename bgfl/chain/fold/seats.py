@@ -56,6 +56,7 @@ def shut_out(task: Task, account: str) -> None:
 
 def _started(task: Task, event: Event) -> None:
     task.state, task.started = State.RUNNING, event["time"]
+    task.is_masked = any(task.claims[account].masks for account in task.seat_of)
 
 
 def _turn_opened(task: Task, event: Event) -> None:

@@ -106,7 +106,8 @@ class Devices:
         except InputError:
             raise InputError(f"{name} has too few rows or units for {self.count} devices") from None
         edge = self.add_site(name, parts, CodeTrust(**plan.site["trust"]))
-        site = {**plan.site, "datasets": {self.settings.dataset: Dataset(publishers=("*",))}, "devices": edge}
+        dataset = Dataset(publishers=("*",), open_updates=True)
+        site = {**plan.site, "datasets": {self.settings.dataset: dataset}, "devices": edge}
         return replace(plan, site=site, parts=replace(plan.parts, announce=partial(_append, self._plans, name)))
 
     def add_site(self, site: str, parts: Sequence[Source | None], trust: CodeTrust) -> EdgeConfig:

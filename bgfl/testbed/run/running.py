@@ -136,7 +136,8 @@ class _Run:
         plans = []
         for index, spot in enumerate(lay_out(len(shares), towns, settings.seed)):
             encode(shares[index], self._draft.schema)  # here a fault can be shown in full, with its line
-            dataset = Dataset(path=shares[index].write(self._folder.nodes / f"data-{index + 1}"), publishers=("*",))
+            path = shares[index].write(self._folder.nodes / f"data-{index + 1}")
+            dataset = Dataset(path=path, publishers=("*",), open_updates=True)
             site = {"datasets": {settings.dataset: dataset}, "trust": {"code": self._code_digests()}, **spot._asdict()}
             plan = NodePlan(site, ATTACKS[self._attacks[index]] if index in self._attacks else NodeParts())
             if self.devices.count and index not in self._attacks:  # an attacker trains as it pleases

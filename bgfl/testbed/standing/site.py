@@ -42,7 +42,10 @@ def start_site(
             "host": plan.listen,
             "port": plan.port(name, node),
             "endpoint": plan.url(name, node),
-            "datasets": {each: Dataset(path=at, publishers=publishers) for each, at in held_by(folder, node).items()},
+            "datasets": {
+                each: Dataset(path=at, publishers=publishers, open_updates=True)
+                for each, at in held_by(folder, node).items()
+            },
             "trust": CodeTrust(publishers=publishers),  # whoever runs the testbed is also its publisher
             **spots[index]._asdict(),
         }
