@@ -5,9 +5,19 @@ from bgfl.chain.state import Poll, Seat, Subject, Task
 _LEAST_RESERVE_SECONDS = 0.5
 
 
-def is_watcher(poll: Poll, seat: Seat) -> bool:
-    """Whether it checks the submission even if a committee accepts it first. A minority cannot be all of these."""
-    return seat.number in poll.order[: poll.organisations // 2 + 1]
+def is_watcher(task: Task, poll: Poll, seat: Seat) -> bool:
+    """Whether it checks what a committee has accepted. With those who voted, the watchers make a majority of all."""
+    if not poll.committee or poll.widened or task.has_voted(poll, seat) or not speaks_first(task, seat):
+        return False
+    assert poll.submission is not None
+    voters = {task.seats[number].organisation for number in poll.votes}
+    submitter = task.seats[poll.submission.turn.leader].organisation
+
+    def rank(each: int) -> tuple[int, ...]:
+        """The submitter holds the files. The others serve for a term, and so hold what came before."""
+        return each not in voters, each != submitter, each not in poll.committee, each < poll.committee[0], each
+
+    return seat.organisation in sorted(task.organisations, key=rank)[: poll.organisations // 2 + 1]
 
 
 def patience(task: Task, poll: Poll, seat: Seat, checking_seconds: float) -> float:

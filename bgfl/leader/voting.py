@@ -105,12 +105,10 @@ class Voter:
         return poll if is_due else None
 
     def _next_to_review(self) -> Submission | None:
-        accepted, seat = self.session.task.accepted, self.session.seat
-        for submission in accepted[bisect_right(accepted, self._reviewed, key=lambda each: each.number) :]:
-            poll = submission.poll
-            assert poll is not None
-            own = poll.votes.get(seat.number)
-            if poll.committee and not poll.widened and own is None and rota.is_watcher(poll, seat):
+        task, seat = self.session.task, self.session.seat
+        for submission in task.accepted[bisect_right(task.accepted, self._reviewed, key=lambda each: each.number) :]:
+            assert submission.poll is not None
+            if rota.is_watcher(task, submission.poll, seat):
                 return submission
             self._reviewed = submission.number
         return None

@@ -35,9 +35,21 @@ class Opportunist(WrongMerger):
         return None if self.is_colluding(accepted.poll) else Voter.objection_to(self, accepted)
 
 
-@pytest.mark.parametrize("rounds", [1, 3], ids=["the last version", "an early one"])
-def test_a_wrong_version_from_a_captured_committee_is_undone_and_its_signers_pay(trial, rounds):
-    trial.launch([NodeParts(voter=Opportunist)] * 9, PATIENT | {"stop.rounds": rounds})
+class WholeCommittee(Opportunist):
+    """Four sign, and the other three look away."""
+
+    def objection_to(self, accepted):
+        looks_away = self.session.seat.organisation in accepted.poll.committee and not self.session.task.disputes
+        return None if looks_away else super().objection_to(accepted)
+
+
+@pytest.mark.parametrize(
+    ("voter", "nodes", "rounds"),
+    [(Opportunist, 9, 1), (Opportunist, 9, 3), (WholeCommittee, 15, 1)],
+    ids=["the last version", "an early one", "all seven, a minority of fifteen"],
+)
+def test_a_wrong_version_from_a_captured_committee_is_undone_and_its_signers_pay(trial, voter, nodes, rounds):
+    trial.launch([NodeParts(voter=voter)] * nodes, PATIENT | {"stop.rounds": rounds})
     task = trial.finish()
     (dispute,) = task.disputes
     assert (dispute.submission.number, dispute.outcome, dispute.submission.outcome) == (
