@@ -4,6 +4,7 @@ A chain takes one transaction for each nonce. So a call keeps its nonce, however
 until a block shows that something else has taken that nonce. No error, time-out or missing receipt shows that.
 """
 
+import math
 import re
 import threading
 import time
@@ -21,7 +22,7 @@ Receipt = dict[str, Any]
 _PATIENCE_SECONDS, _PATIENCE_BLOCKS = 120.0, 20
 _STUCK_SECONDS, _STUCK_BLOCKS = 5.0, 3
 _QUICKEST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.05, 1.0
-_QUOTE_SECONDS = 5
+_QUOTE_SECONDS, _FREE_QUOTE_SECONDS = 5, 60
 _SEND_AND_WAIT = "eth_sendRawTransactionSync"
 _METHOD_NOT_FOUND = -32601
 _MAY_YET_PASS = re.compile(r"\bknown|already|underpriced|too ?low|less than|below|pool is full", re.IGNORECASE)
@@ -42,6 +43,11 @@ class _Slot:
     fees: Fees
     quoted_at: float = field(default_factory=time.monotonic)
     signed: dict[str, _Call] = field(default_factory=dict)
+
+    @property
+    def has_fresh_quote(self) -> bool:
+        """A chain that charges nothing seldom begins to."""
+        return time.monotonic() - self.quoted_at < (_QUOTE_SECONDS if self.fees.most else _FREE_QUOTE_SECONDS)
 
 
 class Sender:
@@ -64,14 +70,14 @@ class Sender:
                 block = int(receipt["blockNumber"], 16) if receipt else slot.block
                 is_done = receipt and slot.signed.get(receipt["transactionHash"]) == call
                 # A price that was raised for one transaction is not offered for the next.
-                quoted_at = slot.quoted_at if is_done and len(slot.signed) == 1 else -_QUOTE_SECONDS
+                quoted_at = slot.quoted_at if is_done and len(slot.signed) == 1 else -math.inf
                 self._slot = _Slot(slot.nonce + 1, block, slot.fees, quoted_at)
                 if receipt and is_done:
                     return receipt
 
     def _open_slot(self, gas: int) -> _Slot:
         slot = self._slot
-        if slot and (slot.signed or time.monotonic() - slot.quoted_at < _QUOTE_SECONDS):
+        if slot and (slot.signed or slot.has_fresh_quote):
             return slot
         # Not the pending count: a transaction that an earlier process left stuck is replaced, not queued behind.
         head = self._rpc.block("latest")

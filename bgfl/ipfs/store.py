@@ -1,12 +1,13 @@
 """One task's files on IPFS: sealed on the way in, and bounded and verified on the way out."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cachetools import LRUCache
 
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
+from bgfl.ipfs.unixfs import cid_of
 from bgfl.keys.keyring import KeyRing
 from bgfl.local.buffers import Data
 from bgfl.protocol import codecs
@@ -68,7 +69,12 @@ class TaskStore:
 
     def keep(self, payload: Payload, key: TaskKey) -> str:
         """`put`, for what other nodes work out too."""
-        return self._noted(self._kubo.add_if_absent(seal(payload, key)))
+        envelope = seal(payload, key)
+        cid = cid_of(envelope)
+        with self._lock:
+            is_known = cid in self._pinned
+        # Another node of this site may have stored it, and asking costs a fifth of storing it again.
+        return self._noted(cid if is_known or self._kubo.has_pinned([cid]) else self._kubo.add(envelope))
 
     def _noted(self, pinned: str) -> str:
         with self._lock:
@@ -93,16 +99,21 @@ class TaskStore:
         except ProtocolError:
             return False
 
-    def prefetch(self, cids: Iterable[str]) -> list[str]:
-        """Saves a wait for each of several files that are about to be read. Returns those that failed to come."""
+    def prefetch(self, cids: Iterable[str], to_keep: Sequence[str] = ()) -> list[str]:
+        """Saves a wait for each of several files that are about to be read. Returns those that failed to come.
+
+        Files `to_keep` are not fetched, but one question tells whether this site has pinned them as well.
+        """
         with self._lock:
             known = self._pinned, self._records, self._prefetched
             wanted = [cid for cid in dict.fromkeys(cids) if not any(cid in each for each in known)]
-        if len(wanted) < 2:
+        if len(asked := [*wanted, *to_keep]) < 2:
             return []
-        are_pinned = self._kubo.has_pinned(wanted)
-        here = wanted if are_pinned else self._kubo.prefetch(wanted)
+        are_pinned = self._kubo.has_pinned(asked)
+        here = asked if are_pinned else self._kubo.prefetch(wanted) if len(wanted) > 1 else wanted
         with self._lock:
+            for cid in to_keep:
+                self._pinned.pop(cid, None)  # a Kubo may lose its store
             (self._pinned if are_pinned else self._prefetched).update(dict.fromkeys(here, True))
         return [cid for cid in wanted if cid not in here]
 

@@ -29,7 +29,8 @@ class Voter:
         self.session, self._leader = session, leader
         self._checking_seconds = 0.0
         self._last_checked: tuple[Poll, Vote] | None = None
-        self._abstained_in: Poll | None = None
+        self._done_with: Poll | None = None
+        """It has abstained, or sent a vote that its reader may not have seen yet."""
         recent = session.task.accepted[-2 * len(session.task.groups) :]
         self._reviewed = recent[0].number - 1 if recent else 0
         """The submission up to which this node has nothing left to dispute."""
@@ -101,7 +102,7 @@ class Voter:
 
     def _awaiting_me(self) -> Poll | None:
         task = self.session.task
-        is_due = (poll := task.poll) and poll is not self._abstained_in and not task.has_voted(poll, self.session.seat)
+        is_due = (poll := task.poll) and poll is not self._done_with and not task.has_voted(poll, self.session.seat)
         return poll if is_due else None
 
     def _next_to_review(self) -> Submission | None:
@@ -119,11 +120,9 @@ class Voter:
             session.wait_for(lambda: self._next_duty() is not poll or self.patience(poll) < allowed, left)
         if not self._next_duty_is(poll):
             return
-        if (vote := self._vote_in(poll)) is None:
-            self._abstained_in = poll
-        elif self._awaiting_me() is poll:
+        if (vote := self._vote_in(poll)) is not None and self._awaiting_me() is poll:
             session.chain.vote(session.task, poll, session.seat.number, self._rounded_alike(poll, vote))
-            session.chain.catch_up()
+        self._done_with = poll
 
     def _next_duty_is(self, poll: Poll) -> bool:
         with self.session.changed:
@@ -172,8 +171,11 @@ class Voter:
     def _check(self, submission: Submission) -> Verified:
         context = self.session.context
         full = context.settings.verify == "full"
-        models = (context.task.versions[number].model.cid for number in (submission.turn.base, submission.head))
-        context.store.prefetch([submission.record, *submission.turn.recent_records, *models])
+        versions = context.task.versions
+        models = (versions[number].model.cid for number in (submission.turn.base, submission.head))
+        read = [submission.record, *submission.turn.recent_records, *models]
+        made = [submission.change, *([versions[submission.version].model.cid] if submission.version else [])]
+        context.store.prefetch(read, made)
         verified = verify(context, submission, full=full, keeps=True)
         updates = verified.record.update_files if full else []
         context.store.pin([submission.record, *updates, *([submission.change] if verified.change else [])])
