@@ -24,9 +24,25 @@ IpfsUrl = Annotated[
     str | None,
     typer.Option("--ipfs", metavar="URL", help="Your site's Kubo; by default BGFL_IPFS or the connection file's."),
 ]
+SITE_FILE = Path("site.toml")
+SiteArgument = Annotated[Path, typer.Argument(metavar="[SITE.toml]", help="The site file.")]
+
+
+def _remember(digests: list[str] | None) -> list[str] | None:
+    if digests:
+        from bgfl.learning.approval import approve
+
+        approve(digests)
+    return digests
+
+
 Approve = Annotated[
-    list[str] | None, typer.Option(metavar="SHA256", help="Run the task's model file if it has this digest.")
+    list[str] | None,
+    typer.Option(
+        "--approve", metavar="SHA256", callback=_remember, help="Run a task's or a model's code if it has this digest."
+    ),
 ]
+"""For a model's folder it takes effect as it is parsed, and is remembered, so a command need only declare it."""
 Updates = Annotated[bool, typer.Option(help="Fetch members' updates and judge them again.")]
 TaskNumber = Annotated[int, typer.Argument(metavar="N", help="The task's number.")]
 Assignments = Annotated[

@@ -1,17 +1,15 @@
 """What private tasks have cost a site."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
+from bgfl.cli.options import SITE_FILE, SiteArgument
 from bgfl.cli.output import AsJson, say_json, say_table
 
 app = typer.Typer()
 
 
 @app.command()
-def budget(path: Annotated[Path, typer.Argument(metavar="SITE.toml")], as_json: AsJson = False) -> None:
+def budget(path: SiteArgument = SITE_FILE, as_json: AsJson = False) -> None:
     """Show how much privacy each of a site's datasets has spent."""
     from bgfl.node.site_file import read_site_file
 

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.approving import Approve
-from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
+from bgfl.cli.options import Approve, Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, note, say
 from bgfl.protocol.errors import InputError
 

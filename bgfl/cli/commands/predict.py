@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.approving import Approve
+from bgfl.cli.options import Approve
 from bgfl.cli.output import AsJson, note, say, say_table
 
 app = typer.Typer()

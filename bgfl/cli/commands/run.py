@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli.approving import Approve
-from bgfl.cli.options import Assignments, Drop, dropped_columns, task_settings
+from bgfl.cli.options import Approve, Assignments, Drop, dropped_columns, task_settings
 from bgfl.cli.output import AsJson, say_json
 from bgfl.protocol.errors import InputError, TaskFailedError
 
