@@ -19,7 +19,11 @@ class Invitation(Record):
     key: str = Field(pattern="^([0-9a-f]{2})+$")
     """The swarm's key, sealed so that only this member can read it."""
     peer: str | None = None
-    """The multiaddress at which other sites reach its Kubo, if they can."""
+    """Its Kubo's multiaddress, which is `/p2p/ID` alone if other sites cannot dial it."""
+
+    @property
+    def address(self) -> str | None:
+        return self.peer if self.peer and not self.peer.startswith("/p2p/") else None
 
 
 class FormerContracts(Record):
@@ -50,6 +54,8 @@ class Connection(Record):
     """PEM to trust for `rpc`, where its certificate is not from a public authority."""
     swarm: dict[str, Invitation] = Field(default_factory=dict)
     """By each member's address."""
+    relay: str | None = None
+    """The multiaddress of the Kubo on the consortium's host, through which sites with no open port are reached."""
     ipfs: str = Field(default=DEFAULT_IPFS, pattern="^https?://")
     """The RPC port of the reader's own Kubo."""
     key: Path | None = None
@@ -57,7 +63,7 @@ class Connection(Record):
 
     @property
     def ipfs_peers(self) -> tuple[str, ...]:
-        return tuple(each.peer for each in self.swarm.values() if each.peer)
+        return tuple(each.address for each in self.swarm.values() if each.address)
 
     @property
     def holds_password(self) -> bool:
@@ -76,6 +82,10 @@ class Connection(Record):
     def save(self, path: Path) -> None:
         text = self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n"
         write_atomically(path, text, PRIVATE if self.holds_password else 0o644)
+
+    def for_others(self) -> Connection:
+        """Without what applies to one machine alone."""
+        return self.model_copy(update={"key": None, "ipfs": DEFAULT_IPFS})
 
     def contracts_of(self, task: int) -> Connection | FormerContracts:
         return self.former if self.former and task <= self.former.tasks else self

@@ -31,8 +31,7 @@ def admit(
         if funds or (now.roles, now.organisation) != (roles, belongs_to) or (signed_key and not now.encryption_key):
             due[card.address] = Admission(card.address, roles, signed_key, card.name, belongs_to)
     admin.admit(list(due.values()), funds or 0)
-    founded_as = (connection.former or connection).consortium
-    key = TaskKey(derive(admin.identity.secret, f"swarm key {connection.chain_id} {founded_as}"))
+    key = TaskKey(founders_swarm_key(connection, admin.identity))
     invited = {
         card.address: Invitation(key=seal_key(key, bytes.fromhex(card.encryption_key)).hex(), peer=card.peer)
         for card in cards
@@ -57,6 +56,10 @@ def find_member(consortium: Consortium, who: str) -> Member:
     if not found:
         raise InputError(f"no member has the name or address '{who}'; `bgfl consortium members` lists them")
     return found[0]
+
+
+def founders_swarm_key(connection: Connection, admin: Identity) -> bytes:
+    return derive(admin.secret, f"swarm key {connection.chain_id} {(connection.former or connection).consortium}")
 
 
 def swarm_key(connection: Connection, member: Identity) -> bytes:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import compress
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from urllib3 import BaseHTTPResponse
 
@@ -50,8 +50,8 @@ class KuboClient:
     def prepare(self) -> None:
         """Refuses a Kubo that is not private, and gives it back the peers that it forgets whenever it restarts."""
         if not self._is_private:
-            listening = self._ask("swarm/addrs/listen")["Strings"] or []
-            if fault := exposure(self._ask("config/show"), listening, str(urlsplit(self.url).hostname)):
+            listening = self.ask("swarm/addrs/listen")["Strings"] or []
+            if fault := exposure(self.ask("config/show"), listening, str(urlsplit(self.url).hostname)):
                 raise InputError(
                     f"IPFS at {self.url} is not private: {fault}. "
                     "Run `bgfl consortium ipfs` in its place, or see `bgfl consortium swarm-key --help`"
@@ -59,7 +59,7 @@ class KuboClient:
             self._is_private = True
         if self._peers and time.monotonic() > self._peers_kept_at + _PEERS_KEPT_SECONDS:
             self._peers_kept_at = time.monotonic()
-            known = {each["ID"] for each in self._ask("swarm/peering/ls")["Peers"] or []}
+            known = {each["ID"] for each in self.ask("swarm/peering/ls")["Peers"] or []}
             self.connect_all([peer for peer in self._peers if peer.rpartition("/")[2] not in known])
 
     def add(self, data: Data, timeout: float = _LOCAL_TIMEOUT) -> str:
@@ -146,20 +146,38 @@ class KuboClient:
 
     def connect(self, peer: str, timeout: float = 5) -> None:
         """Connect to the multiaddress `peer` now, and again whenever the connection drops."""
-        self._ask("swarm/peering/add", [peer], timeout)
-        self._ask("swarm/connect", [peer], timeout)
+        self.ask("swarm/peering/add", [peer], timeout)
+        self.ask("swarm/connect", [peer], timeout)
 
-    def connect_all(self, peers: Sequence[str]) -> set[str]:
+    def connect_all(self, peers: Sequence[str], timeout: float = _DIAL_SECONDS) -> set[str]:
         """Those that answer at once. Kubo keeps dialling the others."""
 
         def answers(peer: str) -> bool:
             with suppress(UnavailableError):
-                self.connect(peer, _DIAL_SECONDS)
+                self.connect(peer, timeout)
                 return True
             return False
 
         with ThreadPoolExecutor(_AT_ONCE) as threads:
             return set(compress(peers, threads.map(answers, peers)))
+
+    def reaches(self, peer_id: str) -> bool:
+        """Whether it has a connection with that Kubo, whichever of the two dialled, or knows how to make one."""
+        with suppress(UnavailableError):
+            self.ask("swarm/connect", [f"/p2p/{peer_id}"], _DIAL_SECONDS)
+            return True
+        return False
+
+    def ask(
+        self,
+        command: str,
+        arguments: Sequence[str] = (),
+        timeout: float = _ASKING_SECONDS,
+        options: Mapping[str, str] | None = None,
+    ) -> Any:
+        """For commands that name no content."""
+        with self._request(command, arguments, urlencode(options or {}), timeout) as reply:
+            return _json(reply)
 
     def _succeeds(self, command: str, cids: Sequence[str], timeout: float, options: str = "") -> bool:
         try:
@@ -172,11 +190,6 @@ class KuboClient:
         self.prepare()
         with self._request(command, arguments, options, timeout) as reply:
             read(reply, MIB)
-
-    def _ask(self, command: str, arguments: Sequence[str] = (), timeout: float = _ASKING_SECONDS) -> Any:
-        """For commands that name no content."""
-        with self._request(command, arguments, "", timeout) as reply:
-            return _json(reply)
 
     @contextmanager
     def _request(
@@ -222,6 +235,6 @@ def _objection(reply: BaseHTTPResponse, timeout: float) -> str:
 
 def _json(reply: BaseHTTPResponse) -> Any:
     try:
-        return json.loads(bytes(read(reply, MIB)))
+        return json.loads(bytes(read(reply, MIB)) or "null")
     except ValueError:
         raise ConnectionError("its answer is not JSON; is this Kubo's RPC port?") from None

@@ -19,6 +19,18 @@ SWARM_PORT = 4001
 _HOST = re.compile(r"[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?")
 
 
+def multiaddress(key: PeerKey, host: str | None, port: int) -> str:
+    if host is None:
+        return f"/p2p/{key.id}"
+    check_host(host)
+    return f"/{'ip4' if host.replace('.', '').isdigit() else 'dns4'}/{host}/tcp/{port}/p2p/{key.id}"
+
+
+def check_host(host: str) -> None:
+    if not _HOST.fullmatch(host):
+        raise InputError(f"'{host}' is neither a host name nor an IPv4 address")
+
+
 class Card(Record):
     """It is signed, so whoever has checked its address can rely on the rest."""
 
@@ -26,7 +38,7 @@ class Card(Record):
     name: str = Field(min_length=1, max_length=64)
     address: Address
     encryption_key: str = Field(pattern="^[0-9a-f]{64}$")
-    peer: str | None = Field(None, pattern=rf"^/(ip4|dns4)/{_HOST.pattern}/tcp/\d{{1,5}}/p2p/\w+$")
+    peer: str | None = Field(None, pattern=rf"^(/(ip4|dns4)/{_HOST.pattern}/tcp/\d{{1,5}})?/p2p/\w{{1,100}}$")
     signature: str = ""
     signed_encryption_key: str = Field("", pattern="^([0-9a-f]{2}){0,128}$")
     """It vouches for itself. Cards of format 1 lack it, and their nodes announce it when they start."""
@@ -39,16 +51,13 @@ class Card(Record):
 
     @classmethod
     def of(cls, member: Identity, name: str, host: str | None = None, port: int = SWARM_PORT) -> Card:
-        """`host` and `port` are where other sites reach this member's Kubo."""
-        if host is not None and not _HOST.fullmatch(host):
-            raise InputError(f"'{host}' is neither a host name nor an IPv4 address")
-        kind = "ip4" if host and host.replace(".", "").isdigit() else "dns4"
+        """`host` and `port` are where other sites reach this member's Kubo, if they can."""
         fields = {
             "name": name,
             "address": member.address,
             "encryption_key": member.encryption_key.hex(),
             "signed_encryption_key": member.signed_encryption_key.hex(),
-            "peer": host and f"/{kind}/{host}/tcp/{port}/p2p/{PeerKey(member).id}",
+            "peer": multiaddress(PeerKey(member), host, port),
         }
         card = cls.from_user(fields, "the card")
         return card.model_copy(update={"signature": member.sign("card", card.signed_text)})
@@ -56,14 +65,19 @@ class Card(Record):
     @classmethod
     def load(cls, path: Path) -> Card:
         try:
-            card = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
-            signer = signer_of("card", card.signed_text, card.signature)
+            return cls.checked(path.read_bytes(), path)
         except OSError as error:
             raise InputError(f"cannot read the card {path}: {error.strerror}") from None
+
+    @classmethod
+    def checked(cls, text: bytes, origin: object) -> Card:
+        try:
+            card = cls.model_validate_json(text.decode("utf-8-sig"))
+            signer = signer_of("card", card.signed_text, card.signature)
         except ValueError, ProtocolError:
-            raise InputError(f"{path} is not a card; its owner makes one with `bgfl keys card`") from None
+            raise InputError(f"{origin} is not a card; its owner makes one with `bgfl keys card`") from None
         if signer != card.address:
-            raise InputError(f"{path} has been changed since its owner signed it; ask for it again")
+            raise InputError(f"{origin} has been changed since its owner signed it; ask for it again")
         return card
 
     def save(self, path: Path) -> None:

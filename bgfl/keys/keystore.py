@@ -9,6 +9,7 @@ from typing import Any
 from bgfl.keys.identity import Identity
 from bgfl.local.files import PRIVATE, sync_folder, write_atomically
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.signatures import checksummed
 
 _NO_PASSWORD = "x-no-password"
 
@@ -41,6 +42,14 @@ def load_identity(path: Path, password: str) -> Identity:
         raise InputError(f"the password does not open {path}") from None
     except EthKeyfileException, LookupError, TypeError, ValueError, MemoryError:
         raise InputError(f"the key file {path} is damaged; restore it from a copy") from None
+
+
+def address_in(path: Path) -> str:
+    """As the file states it, which takes no password."""
+    try:
+        return checksummed("0x" + _read(path)["address"].removeprefix("0x"))
+    except KeyError, AttributeError, ValueError:
+        raise InputError(f"the key file {path} does not state its address") from None
 
 
 def needs_password(path: Path) -> bool:

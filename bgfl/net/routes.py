@@ -28,9 +28,12 @@ class Route:
     """Safe to share between threads. A malformed `url` is a ValueError, which does not quote it.
 
     `url` and `host` hold no password. The environment variable `token_variable` may hold a bearer token.
+    `fingerprint` is the SHA-256 of the one certificate to accept, whoever signed it. It applies to `post`.
     """
 
-    def __init__(self, url: str, certificate: str | None = None, token_variable: str = "") -> None:
+    def __init__(
+        self, url: str, certificate: str | None = None, token_variable: str = "", fingerprint: str | None = None
+    ) -> None:
         try:
             parts = urllib3.util.parse_url(url)
         except ValueError:
@@ -44,6 +47,7 @@ class Route:
                 raise ValueError(f"{token_variable} holds more than a token")
             self._headers = {"authorization": f"Bearer {token}"}
         self._tls = ssl.create_default_context(cadata=certificate) if parts.scheme == "https" else None
+        self._fingerprint = fingerprint
         self._proxies = {} if is_loopback(parts.host) else requests.utils.get_environ_proxies(self.url)
 
     def session(self) -> requests.Session:
@@ -83,6 +87,8 @@ class Route:
     @cached_property
     def _pool(self) -> urllib3.PoolManager:
         options: dict[str, Any] = {"maxsize": _IDLE_CONNECTIONS, "ssl_context": self._tls}
+        if self._fingerprint:
+            options |= {"ssl_context": None, "cert_reqs": ssl.CERT_NONE, "assert_fingerprint": self._fingerprint}
         if proxy := requests.utils.select_proxy(self.url, self._proxies):
             proxy = requests.utils.prepend_scheme_if_needed(proxy, "http")
             headers = urllib3.make_headers(proxy_basic_auth=_credentials(proxy))

@@ -36,6 +36,9 @@ class Answer(NamedTuple):
     headers: Mapping[str, str] = {}
 
 
+type Handler = Callable[[Request], Awaitable[Answer]]
+
+
 class TooLargeError(Exception):
     pass
 
@@ -96,9 +99,7 @@ class _Connections(web.Server):
 class Server:
     """A handler waits in `asyncio.to_thread`, which has a thread for each connection that needs one."""
 
-    def __init__(
-        self, listener: socket.socket, handle: Callable[[Request], Awaitable[Answer]], tls: ssl.SSLContext | None = None
-    ) -> None:
+    def __init__(self, listener: socket.socket, handle: Handler, tls: ssl.SSLContext | None = None) -> None:
         self._listener, self._handle, self._tls = listener, handle, tls
         self._stopped: Future[None] = Future()
         self._closed = threading.Event()

@@ -1,7 +1,6 @@
 """A member's line to its leader."""
 
 import base64
-import re
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Literal, Protocol
 
 from urllib3 import BaseHTTPResponse
 
+from bgfl.ipfs.endpoints import route_to
 from bgfl.keys.keyring import MissingKeyError
 from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
 from bgfl.leader.session import TaskSession
@@ -23,8 +23,6 @@ from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Tick
 from bgfl.protocol.traffic import Meter
 
 TICKET, HEADER, WORK, NONCE = "bgfl-ticket", "bgfl-header", "bgfl-work", "bgfl-nonce"
-ENDPOINT = re.compile(r"https?://([\w.-]{1,230}|\[[0-9a-fA-F:.]{2,45}])(:[0-9]{1,5})?/?")
-"""A leader chooses its endpoint. With a path or a query, it could aim its members at their own Kubo's RPC port."""
 _ANSWERING_SECONDS = 2.5
 _REQUEST_LINE_BYTES = 100
 Action = Literal["ping", "work", "update"]
@@ -111,9 +109,7 @@ class HttpLink:
 
     @cached_property
     def _route(self) -> Route:
-        if not ENDPOINT.fullmatch(self._endpoint):
-            raise ValueError("an endpoint may give only a scheme, a host and a port")
-        return Route(self._endpoint)
+        return route_to(self._endpoint)
 
     def _request(
         self, action: Action, body: Data = b"", headers: dict[str, str] | None = None

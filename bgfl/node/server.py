@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from http import HTTPStatus
 
+from bgfl.ipfs.endpoints import Awaited
 from bgfl.leader.inbox import NotLeaderError, ReplayError, StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.net.server import Answer, Request, Server, body_of, in_thread, refusal
@@ -47,6 +48,8 @@ class Endpoint:
         if path is None or (found := self._find(int(path[1]))) is None:
             return refusal(HTTPStatus.NOT_FOUND, "this node is not at work on that task")
         session, inbox = found
+        if path[2] == "awaited":
+            return Answer(HTTPStatus.OK, Awaited(seats=inbox.awaited()).to_bytes())
         try:
             signed = SignedTicket.from_bytes(request.headers.get(TICKET, "").encode())
             inbox.admit(signed)

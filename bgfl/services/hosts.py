@@ -14,6 +14,10 @@ def resolve(host: str) -> ipaddress.IPv4Address:
         raise InputError(f"cannot listen on {host!r}: give an IPv4 address of this machine, or its name") from error
 
 
+def own_address(host: str) -> str:
+    return str(resolve(local_name(host)))
+
+
 def local_name(host: str) -> str:
     """The name by which this machine reaches a server that listens on `host`."""
     return "127.0.0.1" if resolve(host).is_unspecified else host

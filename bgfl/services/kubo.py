@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bgfl.ipfs.kubo import KuboClient
+from bgfl.keys.derivation import PeerKey
 from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.services import hosts, tools
@@ -26,6 +27,7 @@ PRIVATE_SETTINGS: dict[str, Any] = {
     "DNS.Resolvers": {},
     "Datastore.HashOnRead": True,
     "Discovery.MDNS.Enabled": False,
+    "Experimental.Libp2pStreamMounting": True,  # for tunnels, which only the RPC port can open
     "HTTPRetrieval.Enabled": False,
     "Import.FastProvideRoot": False,
     "Internal.Bitswap.BroadcastControl.Enable": False,  # with no routing, asking every peer is how blocks are found
@@ -58,6 +60,7 @@ class Kubo(Service):
         api_port: int = 0,
         swarm_host: str = "127.0.0.1",
         swarm_port: int = 0,
+        peer_key: PeerKey | None = None,
     ) -> None:
         if swarm_key is not None and len(swarm_key) != SWARM_KEY_BYTES:
             raise InputError(f"a swarm key has {SWARM_KEY_BYTES} bytes, not {len(swarm_key)}")
@@ -67,7 +70,7 @@ class Kubo(Service):
         self.api_port = api_port
         self.swarm_port = swarm_port
         self.peer_id = ""
-        self._swarm_key = swarm_key
+        self._swarm_key, self._peer_key = swarm_key, peer_key
         self._api_host = api_host
         self._swarm_host = swarm_host
         self._peers: list[str] = []
@@ -79,7 +82,7 @@ class Kubo(Service):
     @property
     def peer(self) -> str:
         """The multiaddress that other nodes on this machine connect to."""
-        return f"/ip4/{hosts.resolve(hosts.local_name(self._swarm_host))}/tcp/{self.swarm_port}/p2p/{self.peer_id}"
+        return f"/ip4/{hosts.own_address(self._swarm_host)}/tcp/{self.swarm_port}/p2p/{self.peer_id}"
 
     def connect(self, peer: str) -> None:
         """Connect to `peer` now, and after every restart."""
@@ -130,10 +133,14 @@ class Kubo(Service):
 
     def _configure(self) -> None:
         config = json.loads((self.repo / "config").read_bytes())
+        if self._peer_key:
+            config["Identity"] = {"PeerID": self._peer_key.id, "PrivKey": self._peer_key.private}
         self.peer_id = config["Identity"]["PeerID"]
         addresses = {
             "Addresses.API": [f"/ip4/{hosts.resolve(self._api_host)}/tcp/{self.api_port}"],
             "Addresses.Swarm": [f"/ip4/{hosts.resolve(self._swarm_host)}/tcp/{self.swarm_port}"],
+            # A peer at the far end of a tunnel seems to be on this machine, and would be told its loopback's ports.
+            "Addresses.NoAnnounce": ["/ip4/127.0.0.0/ipcidr/8"] if self._peer_key else [],
         }
         for name, value in (PRIVATE_SETTINGS | addresses).items():
             *sections, key = name.split(".")

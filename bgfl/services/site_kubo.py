@@ -1,6 +1,5 @@
 """One site's Kubo in its consortium's private swarm."""
 
-import json
 import logging
 import shutil
 import threading
@@ -12,17 +11,19 @@ from typing import Any
 from bgfl.chain.connection import Connection
 from bgfl.chain.membership import swarm_key
 from bgfl.ipfs.kubo import KuboClient
+from bgfl.ipfs.tunnels import Tunnels
 from bgfl.keys.derivation import PeerKey
 from bgfl.keys.identity import Identity
-from bgfl.local.files import PRIVATE, write_atomically
 from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.protocol.limits import MIB
+from bgfl.services import hosts
+from bgfl.services.dialling import dial_sites
 from bgfl.services.kubo import Kubo
 from bgfl.services.processes import Child
 
 log = logging.getLogger(__name__)
 
-_REDIAL_SECONDS = 2.0
+_REDIAL_SECONDS = 1.0
 _WRITE_CHECK_SECONDS = 5.0
 _ROOM_TO_START = 8 * MIB
 
@@ -34,8 +35,8 @@ class SiteKubo(Kubo):
     """
 
     def __init__(self, repo: Path, member: Identity, connection: Callable[[], Connection], **addresses: Any) -> None:
-        super().__init__(repo, swarm_key(connection(), member), **addresses)
-        self._key, self._connection = PeerKey(member), connection
+        super().__init__(repo, swarm_key(connection(), member), peer_key=PeerKey(member), **addresses)
+        self._account, self._connection = member.address, connection
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -47,12 +48,6 @@ class SiteKubo(Kubo):
     def stop(self) -> None:
         self._stopped.set()
         super().stop()
-
-    def _configure(self) -> None:
-        config = json.loads((self.repo / "config").read_bytes())
-        config["Identity"] = {"PeerID": self._key.id, "PrivKey": self._key.private}
-        write_atomically(self.repo / "config", json.dumps(config).encode(), PRIVATE)
-        super()._configure()
 
     def _stop_if_stuck(self, stopped: threading.Event, child: Child) -> None:
         """After one write to a full disk, Kubo's datastore refuses all others. The supervisor starts it afresh."""
@@ -74,10 +69,12 @@ class SiteKubo(Kubo):
 
     def _keep_dialling(self, stopped: threading.Event) -> None:
         client, reached = KuboClient(self.url), set[str]()
+        tunnels, host = Tunnels(client), hosts.own_address(self._swarm_host)
         while not stopped.is_set():
             with suppress(BgflError):  # the connection file may be half copied
-                peers = [peer for peer in self._connection().ipfs_peers if not peer.endswith(self._key.id)]
-                before, reached = reached, client.connect_all(peers)
+                if (connection := self._connection()).relay:
+                    tunnels.offer(self._account, "swarm", self.swarm_port, host)
+                before, reached = reached, dial_sites(client, connection, self._account)
                 if reached != before:
-                    log.info("IPFS at %s reaches %d of %d other sites", self.url, len(reached), len(peers))
+                    log.info("IPFS at %s has dialled %d of the other sites", self.url, len(reached))
             stopped.wait(_REDIAL_SECONDS)

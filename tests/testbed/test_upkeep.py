@@ -20,7 +20,7 @@ from tests.testbed.support import isolated
 def test_a_kubo_that_a_full_disk_has_broken_is_restarted_once_there_is_room(tmp_path):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path], check=True)
     site_kubo.swarm_key, site_kubo._WRITE_CHECK_SECONDS = lambda *_: bytes(32), 0.1  # this process is the test's own
-    kubo = site_kubo.SiteKubo(tmp_path / "ipfs", Identity(), lambda: SimpleNamespace(ipfs_peers=()))
+    kubo = site_kubo.SiteKubo(tmp_path / "ipfs", Identity(), lambda: SimpleNamespace(swarm={}, relay=None))
     with Supervisor() as supervisor:
         supervisor.start("IPFS", kubo)
         client, first = KuboClient(kubo.url), kubo.pid

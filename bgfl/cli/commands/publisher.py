@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from bgfl.cli import approving
 from bgfl.cli.options import (
     Approve,
     Assignments,
@@ -27,6 +26,7 @@ from bgfl.protocol.errors import InputError, TaskFailedError
 if TYPE_CHECKING:
     from bgfl.client.client import Client
     from bgfl.client.views import TaskStatus
+    from bgfl.protocol.settings import TaskSettings
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def publish(
     wait: Annotated[bool, Option("--wait", help="Stay until the task ends.")] = False,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Instead of the task file's; or `sites`.")] = None,
     assignments: Assignments = None,
-    approve: approving.Approve = None,
+    approve: Approve = None,
     resume: Annotated[int | None, Option(metavar="N", help="Carry on with a publish that was interrupted.")] = None,
     consortium: ConsortiumFile = None,
     key: KeyFile = None,
@@ -49,7 +49,7 @@ def publish(
         raise InputError("give a task file, or else --resume N with no settings")
     settings = task_settings(task, {}, assignments)
     client = client_with_key(consortium, key, ipfs)
-    number = client.open(client.draft(settings, validation, note)) if resume is None else resume
+    number = _open(client, settings, validation) if resume is None else resume
     client.status(number)  # an unknown number is refused, not printed
     if not as_json:
         print(number, flush=True)
@@ -143,6 +143,20 @@ def prune(
         say(f"Removed {counted(len(old.updates), 'old update')}, which freed {size(freed)}.")
     else:
         say(f"This site keeps no old updates of task {task}. Each site that has nodes prunes its own.")
+
+
+def _open(client: Client, settings: TaskSettings, validation: Path | None) -> int:
+    from bgfl.publisher.reach import check_reach
+
+    check_reach(client.chain, client.kubo, settings.selection.participants)
+    draft = client.draft(settings, validation, note)
+    number = client.open(draft)
+    if draft.start.code and client.connection.swarm:
+        note(
+            f"The task brings code. A site that has not approved it has {settings.selection.window} s "
+            f"(selection.window) to run `bgfl approve {number}`."
+        )
+    return number
 
 
 def _see_through(client: Client, number: int, wait: bool) -> TaskStatus:
