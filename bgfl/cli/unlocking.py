@@ -14,10 +14,22 @@ if TYPE_CHECKING:
 
 
 def unlock(path: Path) -> Identity:
-    """A key that has no password, such as a testbed's, opens without one being asked for."""
-    from bgfl.keys.keystore import load_identity, needs_password
+    from bgfl.keys.keystore import load_identity
 
-    return load_identity(path, password_for(path) if needs_password(path) else "")
+    return load_identity(path, password_of(path))
+
+
+def password_of(path: Path) -> str:
+    """A key that has no password, such as a testbed's, opens without one being asked for."""
+    from bgfl.keys.keystore import needs_password
+
+    return password_for(path) if needs_password(path) else ""
+
+
+def new_password(path: Path) -> str:
+    if not (password := password_for(path, confirm=True)):
+        raise InputError("the password is empty")
+    return password
 
 
 def password_for(path: Path, confirm: bool = False) -> str:

@@ -22,6 +22,7 @@ class LocalChain(Service):
     Each transaction is mined at once, or every `block_time` seconds. A port of 0 takes a free one, which later starts
     keep. Beyond loopback it serves TLS unless `private_network` is set: with `tls_file` (PEM: key and certificate) if
     given, or else self-signed for this machine and `names`, in which case clients trust the file `certificate`.
+    With a `connection_file`, its port is also the consortium's front desk.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class LocalChain(Service):
         private_network: bool = False,
         tls_file: Path | None = None,
         names: Sequence[str] = (),
+        connection_file: Path | None = None,
     ) -> None:
         if admin is not None and not re.fullmatch(r"0x[0-9a-fA-F]{40}", admin):
             raise InputError("the chain's administrator must be an address: 0x and 40 hexadecimal digits")
@@ -45,7 +47,7 @@ class LocalChain(Service):
         self.folder = folder.absolute()
         self.port = port
         self.chain_id = 0
-        self._admin = admin
+        self._admin, self._connection_file = admin, connection_file
         self._host = host
         self._block_time = block_time
         self._names = [hosts.local_name(host), *names]
@@ -68,6 +70,7 @@ class LocalChain(Service):
             "port": self.port,
             "block_time": self._block_time,
             "certificate": self._tls_file,
+            "connection_file": self._connection_file,
         }
         command = [sys.executable, "-P", "-m", "bgfl.services.sequencer", json.dumps(settings, default=str)]
         try:

@@ -36,18 +36,18 @@ os.register_at_fork(after_in_child=_drop_lifelines)
 
 
 class Child:
-    """A running program whose output is appended to `log`. Any thread may start or stop one.
+    """A running program whose output is appended to `log`, if there is one. Any thread may start or stop one.
 
     It has a session of its own, so Ctrl-C reaches only the parent, which can stop its children in order.
     """
 
     def __init__(
-        self, name: str, command: Sequence[str | Path], log: Path, environment: Mapping[str, str] | None = None
+        self, name: str, command: Sequence[str | Path], log: Path | None, environment: Mapping[str, str] | None = None
     ) -> None:
         self.name = name
         self.log = log
-        with log.open("ab") as output:
-            self._log_start = output.tell()
+        with log.open("ab") if log else contextlib.nullcontext() as output:
+            self._log_start = output.tell() if output else 0
             watched, lifeline = os.pipe()
             _lifelines.add(lifeline)
             self._lifeline = [lifeline]  # emptied by whichever thread stops the child first
@@ -68,6 +68,8 @@ class Child:
 
     def output(self) -> str:
         """What this process has written so far."""
+        if self.log is None:
+            return ""
         with self.log.open("rb") as file:
             file.seek(self._log_start)
             return file.read().decode(errors="replace")
@@ -113,7 +115,7 @@ class Child:
                 os.close(lifeline)
 
     def _last_words(self) -> str:
-        if shutil.disk_usage(self.log.parent).free == 0:
+        if self.log and shutil.disk_usage(self.log.parent).free == 0:
             return "the disk is full; free some space and start again"
         lines = self.output().strip().splitlines()
         return lines[-1] if lines else f"it ended with code {self._process.returncode}"

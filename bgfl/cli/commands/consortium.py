@@ -3,6 +3,7 @@
 import json
 import logging
 import operator
+import re
 import shlex
 from decimal import Decimal
 from enum import StrEnum
@@ -15,8 +16,8 @@ from typer import Argument, Option
 
 from bgfl.cli.daemons import until_stopped
 from bgfl.cli.options import ConsortiumFile, client_for
-from bgfl.cli.output import AsJson, counted, say, say_table
-from bgfl.cli.unlocking import unlock
+from bgfl.cli.output import AsJson, counted, note, one_line, say, say_table
+from bgfl.cli.unlocking import new_password, unlock
 from bgfl.protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 app = typer.Typer(name="consortium", help="Found a consortium, admit members, run its servers.", no_args_is_help=True)
 
-_HERE = Path("consortium.json")
+_HERE, _ADMIN = Path("consortium.json"), Path("admin.json")
 File = Annotated[Path, Option("--consortium", envvar="BGFL_CONSORTIUM", metavar="FILE", help="The connection file.")]
 AdminKey = Annotated[Path, Option("--key", envvar="BGFL_KEY", metavar="FILE", help="The administrator's key file.")]
 Certificate = Annotated[
@@ -37,6 +38,48 @@ class RoleName(StrEnum):
     NODE = "node"
     PUBLISHER = "publisher"
     AUDITOR = "auditor"
+
+
+@app.command()
+def host(
+    name: Annotated[
+        str, Argument(metavar="HOST", help="The name or address at which every site reaches this machine.")
+    ],
+    key: Annotated[Path, Option(metavar="FILE", help="For the first start. It is made if there is none.")] = _ADMIN,
+    restore: Annotated[Path | None, Option(metavar="DIR", help="Start from the copy that a site keeps.")] = None,
+    listen: Annotated[str | None, Option(metavar="ADDRESS", help="By default all, unless HOST is loopback.")] = None,
+    port: Annotated[int, Option(min=1, max=65_535, metavar="N", help="The chain's port.")] = 8545,
+    relay_port: Annotated[int, Option(min=1, max=65_535, metavar="N", help="The relay's port.")] = 4001,
+) -> None:
+    """Run the chain and a relay for sites with no open port, and print the invitation. Its first start founds them."""
+    from bgfl.keys.identity import Identity
+    from bgfl.keys.keystore import save_identity
+    from bgfl.net.routes import is_loopback
+    from bgfl.services.host import Host
+    from bgfl.services.invitations import invitation_to
+    from bgfl.services.supervising import Supervisor
+
+    here = Host(Path(), name, listen or (name if is_loopback(name) else "0.0.0.0"), port, relay_port)
+    if restore:
+        if not key.exists():
+            raise InputError(f"there is no {key}; give --key with the administrator's key, or else any member's")
+        note(f"Restored the chain up to block {here.restore(restore, identity := unlock(key))}.")
+        here.set_up(identity)
+    elif here.is_new and not key.exists():
+        save_identity(key, identity := Identity(), new_password(key))
+        note(f"Wrote {key}, the administrator's key. Keep a copy of it and of its password on another machine.")
+        here.set_up(identity)
+    else:
+        here.check_has_chain()
+        if here.needs_key:
+            here.set_up(unlock(key))
+    with until_stopped(), Supervisor() as supervisor:
+        invitation = invitation_to(here.start(supervisor))
+        log.info(
+            "the host is ready on ports %d and %d. Send each site this invitation, for `bgfl join`:", port, relay_port
+        )
+        print(invitation, flush=True)
+        supervisor.keep_alive()
 
 
 @app.command()
@@ -123,9 +166,11 @@ def deploy(
 
 @app.command()
 def admit(
-    cards: Annotated[list[Path], Argument(metavar="CARD.json...", help="From `bgfl keys`.")],
+    cards: Annotated[
+        list[str], Argument(metavar="WHO...", help="The address that `bgfl join` printed, or a card from `bgfl keys`.")
+    ],
     role: Annotated[list[RoleName], Option(help="Repeat it for several. They replace a member's earlier roles.")],
-    key: AdminKey,
+    key: AdminKey = _ADMIN,
     funds: Annotated[
         float | None, Option(min=0, max=1e9, metavar="COINS", help="For each member's gas, on a chain that charges.")
     ] = None,
@@ -139,21 +184,29 @@ def admit(
     from bgfl.chain import membership
     from bgfl.chain.state import Role
     from bgfl.keys.cards import Card
+    from bgfl.services.front_desk import LeftCards
 
-    read, roles = [Card.load(card) for card in cards], reduce(operator.or_, (Role[each.name] for each in role))
+    left, roles = LeftCards(file), reduce(operator.or_, (Role[each.name] for each in role))
+    read = [left.find(who) if re.fullmatch("0x[0-9a-fA-F]{40}", who) else Card.load(Path(who)) for who in cards]
     wei = None if funds is None else int(Decimal(str(funds)) * 10**18)
     admitted = membership.admit(_chain(file, key), read, roles, wei, organisation)
     admitted.save(file)
     for card in read:
-        say(f"Admitted {card.name} ({card.address}) as {' and '.join(role)}.")
-    say(f"Send the new {file} to the members.")
+        left.keep(card)
+        say(f"Admitted {one_line(card.name)} ({card.address}) as {' and '.join(role)}.")
+    if admitted.relay:
+        say("Their sites start by themselves. An earlier publisher's tasks invite them once it runs `bgfl join` again.")
+    else:
+        say(f"Send the new {file} to the members.")
     if admitted.holds_password:
         say("A URL in it has a password. Unless that is for them too, take it out of their copy.")
 
 
 @app.command()
 def revoke(
-    who: Annotated[str, Argument(metavar="MEMBER", help="A name or an address.")], key: AdminKey, file: File = _HERE
+    who: Annotated[str, Argument(metavar="MEMBER", help="A name or an address.")],
+    key: AdminKey = _ADMIN,
+    file: File = _HERE,
 ) -> None:
     """Take every role from a member, which can then write nothing."""
     from bgfl.chain import membership
@@ -165,7 +218,7 @@ def revoke(
 
 
 @app.command()
-def upgrade(key: AdminKey, file: File = _HERE) -> None:
+def upgrade(key: AdminKey = _ADMIN, file: File = _HERE) -> None:
     """Deploy this release's contracts on the same chain. Members, reputation and every task are kept."""
     from bgfl.chain import upgrading
     from bgfl.chain.client import Chain
@@ -182,7 +235,9 @@ def upgrade(key: AdminKey, file: File = _HERE) -> None:
 
 @app.command()
 def members(file: ConsortiumFile = None, as_json: AsJson = False) -> None:
-    """List the members, with their roles and their nodes' endpoints."""
+    """List the members, with their roles and their nodes' endpoints. On the host, also those who wait."""
+    from bgfl.services.front_desk import LeftCards
+
     listed = [
         (each.name, each.address, [str(role.name).lower() for role in each.roles], each.endpoint, each.organisation)
         for each in client_for(file).reader.refresh().members.values()
@@ -192,6 +247,8 @@ def members(file: ConsortiumFile = None, as_json: AsJson = False) -> None:
         print(json.dumps([dict(zip(map(str.lower, header), row, strict=True)) for row in listed], indent=2))
     else:
         say_table(header, [(name, at, ", ".join(roles) or "revoked", *rest) for name, at, roles, *rest in listed])
+        for card in LeftCards(file or _HERE).waiting():
+            say(f"Waiting to be admitted: {card.address}, which calls itself {one_line(card.name)}")
 
 
 @app.command()

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from bgfl.cli.output import note, say
-from bgfl.cli.unlocking import password_for, unlock
+from bgfl.cli.unlocking import new_password, unlock
 from bgfl.protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,9 +38,7 @@ def new(
         raise InputError("--host goes on a card, which needs --name")
     identity = Identity()
     its_card = None if name is None else Card.of(identity, name, host, port)
-    if not (password := password_for(path, confirm=True)):
-        raise InputError("the password is empty")
-    save_identity(path, identity, password)
+    save_identity(path, identity, new_password(path))
     note(f"Wrote {path}. Keep a copy of it and of its password: neither can be recovered.")
     if its_card:
         _write(its_card, path)

@@ -12,7 +12,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bgfl.net.server import Server
+from bgfl.net.server import Handler, Server
 from bgfl.protocol.errors import BgflError, InputError, UnavailableError
 from bgfl.services.sequencer import rpc
 from bgfl.services.sequencer.sequencer import Sequencer
@@ -21,13 +21,25 @@ _OPEN_FILES = 10_000  # connections count toward the server's limit only after t
 
 
 def serve(
-    folder: str, anvil: str, admin: str | None, host: str, port: int, block_time: float | None, certificate: str | None
+    folder: str,
+    anvil: str,
+    admin: str | None,
+    host: str,
+    port: int,
+    block_time: float | None,
+    certificate: str | None,
+    connection_file: str | None,
 ) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     tls = _tls_context(certificate) if certificate else None
     sequencer = Sequencer(Path(folder), Path(anvil), admin, block_time)
+    handle: Handler = partial(rpc.handle, sequencer)
+    if connection_file:
+        from bgfl.services.front_desk import FrontDesk
+
+        handle = FrontDesk(Path(connection_file), handle).handle
     try:
         try:
             listener = socket.create_server((host, port), backlog=1024)
@@ -37,7 +49,7 @@ def serve(
             f"Chain {sequencer.chain_id} is at block {sequencer.head}, on port {listener.getsockname()[1]}.", flush=True
         )
         signal.signal(signal.SIGTERM, lambda *_: _end(sequencer))
-        Server(listener, partial(rpc.handle, sequencer), tls).serve_forever()
+        Server(listener, handle, tls).serve_forever()
     finally:
         sequencer.close()
 
