@@ -5,13 +5,15 @@ import threading
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from bgfl.chain.abi import RevertError
 from bgfl.chain.client import NEEDS_UPGRADE, Chain
 from bgfl.chain.connection import Connection
-from bgfl.chain.state import Role, Survey
+from bgfl.chain.state import Role, Survey, Task
+from bgfl.ipfs.endpoints import RELAYED, Endpoints
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.keys.identity import Identity
 from bgfl.leader.inbox import StepInbox
@@ -19,13 +21,18 @@ from bgfl.leader.session import TaskSession
 from bgfl.node import surveys
 from bgfl.node.anchor import Anchor
 from bgfl.node.deadlines import overdue_call
+from bgfl.node.disclosing import DisclosingChain
+from bgfl.node.disclosures import DisclosureLog
 from bgfl.node.loops import keep_running
 from bgfl.node.participation import Participation
 from bgfl.node.parts import NodeParts
+from bgfl.node.rewinds import WaryReader
 from bgfl.node.server import Endpoint
 from bgfl.node.site import Site
+from bgfl.node.site_watch import SiteWatch
 from bgfl.protocol.base import FORMAT
 from bgfl.protocol.errors import InputError, UnavailableError
+from bgfl.services.hosts import own_address
 from bgfl.split.edge import EdgeServer
 
 log = logging.getLogger(__name__)
@@ -37,13 +44,30 @@ _LOOKS_A_SECOND = 50
 """That the plain members of a large task take between them, at the chain and at its deadlines."""
 _SHORTEST_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 1.0, 4.0
 _OUTAGE_GRACE_SECONDS = 5.0
-_PEERS_SECONDS = 3.0
+_PEERS_SECONDS, _TUNNELS_SECONDS = 3.0, 1.0
 
 
 class Node:
-    def __init__(self, site: Site, connection: Connection, identity: Identity, parts: NodeParts | None = None) -> None:
+    """With a `site_file` it has an operator: it follows that file, waits for approvals, and notes what it sends."""
+
+    def __init__(
+        self,
+        site: Site,
+        connection: Connection,
+        identity: Identity,
+        parts: NodeParts | None = None,
+        site_file: Path | None = None,
+    ) -> None:
         self._site, self._parts = site, parts or NodeParts()
-        self._chain, self._kubo = Chain(connection, identity), KuboClient(site.ipfs, connection.ipfs_peers)
+        self._watch = SiteWatch(site_file, site) if site_file else None
+        self._chain = (
+            DisclosingChain(connection, identity, DisclosureLog(site.folder))
+            if site_file
+            else Chain(connection, identity)
+        )
+        self._chain.reader = WaryReader(connection, self._chain.rpc)
+        self._kubo = KuboClient(site.ipfs, connection.ipfs_peers)
+        self._endpoints = Endpoints(self._kubo, connection.relay)
         self._anchor = Anchor(site.folder, self._chain)
         self._participations: dict[int, Participation] = {}
         self._edge: EdgeServer | None = None
@@ -69,6 +93,9 @@ class Node:
         try:
             if self._site.devices:
                 self._edge = EdgeServer(self._site.devices, self._parts.meter)
+            if self._chain.connection.relay:
+                tunnels = partial(self._keep_tunnels, server.port)
+                keep_running("tunnels", tunnels, lambda: not self._stopped.is_set(), self._stopped)
             while not self._is_introduced(server.port) and not self._stopped.wait(_RETRY_SECONDS):
                 pass
             keep_running("deadlines", self._enforce_deadlines, lambda: not self._stopped.is_set(), self._stopped)
@@ -107,7 +134,8 @@ class Node:
         own = chain.reader.state.members[chain.identity.address]
         if own.endpoint != endpoint or not own.encryption_key:
             chain.announce(endpoint)
-        log.info("node %s is ready at %s", chain.identity.address, endpoint or "no endpoint")
+        where = {RELAYED: "behind the relay", "": "with no endpoint"}.get(endpoint, f"at {endpoint}")
+        log.info("node %s is ready %s", chain.identity.address, where)
 
     def _check_admitted(self) -> None:
         address = self._chain.identity.address
@@ -124,18 +152,38 @@ class Node:
             return
         self._note_chain(None)
         self._check_admitted()
+        self._follow_site_file()
         while self._seen_surveys < len(asked := self._chain.reader.state.surveys):
             self._seen_surveys += 1
             self._answer(asked[self._seen_surveys])
         while self._seen_tasks < len(tasks):
             self._seen_tasks += 1
             if not (task := tasks[self._seen_tasks]).is_over:
-                self._participations[task.number] = Participation(
-                    self._site, self._chain, self._kubo, self._parts, task, self._edge
-                )
+                self._take_up(task)
         for number in [number for number in self._participations if tasks[number].is_over]:
             self._participations.pop(number).close()
             log.info("task %d: %s, because %s", number, tasks[number].state.name.lower(), tasks[number].reason)
+
+    def _take_up(self, task: Task) -> None:
+        self._participations[task.number] = Participation(
+            self._site,
+            self._chain,
+            self._kubo,
+            self._parts,
+            task,
+            self._edge,
+            self._endpoints,
+            has_operator=self._watch is not None,
+        )
+
+    def _follow_site_file(self) -> None:
+        """A task that the node has joined keeps the settings that it began with. Any other is considered again."""
+        if self._watch:
+            self._site = self._watch.current()
+        for earlier in [each for each in self._participations.values() if each.left_out_by]:
+            if earlier.left_out_by is not self._site and not earlier.task.is_over:
+                earlier.close()
+                self._take_up(earlier.task)
 
     def _answer(self, survey: Survey) -> None:
         def is_awaited() -> bool:
@@ -174,6 +222,13 @@ class Node:
         """Also while this node needs no file, since other sites may need one of its."""
         if not self._stopped.wait(_PEERS_SECONDS):
             self._kubo.prepare()
+
+    def _keep_tunnels(self, port: int) -> None:
+        tunnels = self._endpoints.tunnels
+        tunnels.refresh()
+        if self._site.endpoint == RELAYED:
+            tunnels.offer(self._chain.identity.address, "node", port, own_address(self._site.host))
+        self._stopped.wait(_TUNNELS_SECONDS)
 
     def _enforce_deadlines(self) -> None:
         """After an outage, those who were cut off first get a moment to act."""

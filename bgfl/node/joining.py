@@ -32,6 +32,14 @@ class CannotJoinError(BgflError):
         self.detail = str(detail)
 
 
+class NeedsApprovalError(CannotJoinError):
+    """`invited` are the accounts that the task would seat."""
+
+    def __init__(self, reason: str, invited: Iterable[str]) -> None:
+        super().__init__(reason)
+        self.invited = frozenset(invited)
+
+
 def offered_dataset(site: Site, name: str, publisher: str) -> Dataset:
     dataset = site.datasets.get(name)
     if dataset is None:
@@ -68,7 +76,9 @@ def check_can_follow(site: Site, task: Task, specification: Specification) -> No
         specification.check_rule(task.label)
         site.trust.check(specification, task.publisher)
         check_packages(specification.settings.model.packages, specification.code_bytes)
-    except (UnknownRuleError, UnapprovedCodeError, MissingPackageError) as error:
+    except UnapprovedCodeError as error:
+        raise NeedsApprovalError(str(error), specification.settings.selection.participants) from None
+    except (UnknownRuleError, MissingPackageError) as error:
         raise CannotJoinError(str(error), error.__cause__ or "") from None
     except InputError as error:
         raise CannotJoinError("it cannot load the task's code; its log says why", error) from None

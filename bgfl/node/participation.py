@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 
@@ -10,6 +11,7 @@ from bgfl.chain.authorship import check_signed
 from bgfl.chain.client import Chain
 from bgfl.chain.state import State, Task
 from bgfl.data.rows import Rows
+from bgfl.ipfs.endpoints import Endpoints
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.spool import Spool
 from bgfl.ipfs.store import TaskStore, fetch_specification
@@ -18,9 +20,11 @@ from bgfl.leader import rota
 from bgfl.leader.inbox import StepInbox
 from bgfl.leader.session import TaskSession
 from bgfl.node.devices import CrewTrainer, gather_crew
+from bgfl.node.disclosing import DisclosedTrainer, DisclosingChain
 from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import (
     CannotJoinError,
+    NeedsApprovalError,
     check_can_follow,
     check_columns,
     claimed_rows,
@@ -46,14 +50,26 @@ from bgfl.verify.context import TaskContext
 log = logging.getLogger(__name__)
 
 _PIN_SECONDS = 300
+_DECLINING_SECONDS = 3
 
 
 class Participation:
     def __init__(
-        self, site: Site, chain: Chain, kubo: KuboClient, parts: NodeParts, task: Task, edge: EdgeServer | None
+        self,
+        site: Site,
+        chain: Chain,
+        kubo: KuboClient,
+        parts: NodeParts,
+        task: Task,
+        edge: EdgeServer | None,
+        endpoints: Endpoints,
+        *,
+        has_operator: bool,
     ) -> None:
-        self.task = task
-        self._edge = edge
+        self.task, self._has_operator = task, has_operator
+        self._edge, self._endpoints = edge, endpoints
+        self.left_out_by: Site | None = None
+        """The settings under which it could not join."""
         self._crew: Crew | None = None
         self.at_work: tuple[TaskSession, StepInbox] | None = None
         self._site, self._chain, self._kubo, self._parts = site, chain, kubo, parts
@@ -90,6 +106,11 @@ class Participation:
             specification, rows = self._join()
         except CannotJoinError as error:
             log.warning("task %d: cannot take part: %s. %s", task.number, error, error.detail)
+            self.left_out_by = self._site
+            if isinstance(error, NeedsApprovalError) and self._address in error.invited:
+                self._wait_for_operator()
+            if not self._is_undecided():
+                return
             if self._address not in task.claims and task.declined.get(self._address) != str(error):
                 self._chain.decline(task.number, str(error))
             self._is_settled = True
@@ -99,6 +120,13 @@ class Participation:
         if self._is_undecided():
             self._start_work(specification, rows)
             self._is_settled = True
+
+    def _wait_for_operator(self) -> None:
+        """To decline now would end the join window. A change of the site file closes this participation."""
+        seconds = self.task.join_by - _DECLINING_SECONDS - time.time()
+        if self._has_operator and self.task.state == State.OPEN and seconds > 0:
+            log.warning("task %d: waiting %.0f s for `bgfl approve %d`", self.task.number, seconds, self.task.number)
+            self._closed.wait(seconds)
 
     def _is_seated(self) -> bool:
         return self.task.state == State.RUNNING and self._address in self.task.seat_of
@@ -159,12 +187,17 @@ class Participation:
             return OwnLink(session, inbox) if leading == seat.number else parts.link(session, endpoint, parts.meter)
 
         def link_to(leading: int) -> Link:
-            return link_at(leading, chain.reader.state.members[task.seats[leading].account].endpoint)
+            member = chain.reader.state.members[task.seats[leading].account]
+            return link_at(
+                leading, "" if leading == seat.number else self._endpoints.url(member.address, member.endpoint)
+            )
 
         trainer = parts.trainer(session, rows) if isinstance(rows, Rows) else CrewTrainer(session, rows)
         if specification.settings.privacy.guarantee:
             ledger = ledger_of(self._site, task.label.dataset)
             trainer = BudgetedTrainer(trainer, ledger, self._scope, specification, claimed_rows(rows))
+        if isinstance(chain, DisclosingChain):
+            trainer = DisclosedTrainer(trainer, chain, task)
         roles: dict[str, Callable[[], None]] = {
             "member": parts.member(session, trainer, link_to, self._folder).serve,
             "leader": leader.serve,

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def node(path: Annotated[Path, typer.Argument(metavar="SITE.toml", help="Names the key and the datasets.")]) -> None:
-    """Run a node, which takes part in every task that its site file allows."""
+    """Run a node, which takes part in every task that its site file allows. `bgfl site` runs its Kubo too."""
     from bgfl.node.site_file import read_site_file
 
     site, connection = read_site_file(path)
@@ -21,4 +21,4 @@ def node(path: Annotated[Path, typer.Argument(metavar="SITE.toml", help="Names t
     with until_stopped():
         from bgfl.node.daemon import Node
 
-        Node(site, connection, identity).run()
+        Node(site, connection, identity, site_file=path).run()

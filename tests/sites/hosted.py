@@ -1,0 +1,85 @@
+"""A consortium's host and sites with no open port, on loopback."""
+
+import time
+from contextlib import chdir
+
+from typer.testing import CliRunner
+
+from bgfl import Client
+from bgfl.chain.connection import Connection
+from bgfl.cli.main import app
+from bgfl.keys.identity import Identity
+from bgfl.keys.keystore import save_identity
+from bgfl.services.host import Host
+from bgfl.services.invitations import invitation_to
+from bgfl.services.processes import Child
+from bgfl.services.supervising import Supervisor
+from tests.harness import ROOT, command, free_ports
+from tests.sites.tables import write_table
+
+
+def eventually(is_met, seconds=120):
+    give_up = time.monotonic() + seconds
+    while not (found := is_met()):
+        assert time.monotonic() < give_up
+        time.sleep(0.1)
+    return found
+
+
+def typed(folder, line, code=0):
+    with chdir(folder):
+        result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+class Hosted:
+    """Its keys have no passwords, which would take a second each to check."""
+
+    def __init__(self, folder):
+        self.folder, self.keys, self.running = folder, {}, {}
+        self.ports, self.supervisor, self.home = free_ports(2), Supervisor(), folder / "host"
+        save_identity(self.home / "admin.json", admin := Identity(), "")
+        self.admin = admin
+        self.host().set_up(admin)
+        self.start_host()
+
+    def host(self):
+        return Host(self.home, "127.0.0.1", "127.0.0.1", *self.ports)
+
+    def start_host(self):
+        self.invitation = invitation_to(self.host().start(self.supervisor))
+
+    def stop_host(self):
+        self.supervisor.stop()
+        self.supervisor = Supervisor()
+
+    def join(self, name, options=""):
+        """The first to join may use the others' rows."""
+        save_identity((home := self.folder / name) / "key.json", self.keys.setdefault(name, Identity()), "")
+        write_table(home / "rows.csv")
+        publisher = next(iter(self.keys.values())).address
+        typed(
+            home, f"join {self.invitation} --name {name} --dataset default=rows.csv --publisher {publisher} {options}"
+        )
+        file, (port,) = home / "consortium.json", free_ports(1)
+        Connection.load(file).model_copy(update={"ipfs": f"http://127.0.0.1:{port}"}).save(file)
+        return home
+
+    def admit(self, *names):
+        addresses = " ".join(self.keys[name].address for name in names)
+        typed(self.home, f"consortium admit {addresses} --role node --role publisher")
+
+    def run(self, name):
+        arguments = command("site", self.folder / name / "site.toml")
+        self.running[name] = Child(name, arguments, self.folder / f"{name}.log", {"PYTHONPATH": str(ROOT)})
+        return self.running[name]
+
+    def client(self, name):
+        return Client(self.folder / name / "consortium.json")
+
+    def close(self):
+        for site in self.running.values():
+            site.stop(grace=0)
+            print(f"--- {site.name}\n{site.output()}")
+        self.stop_host()
