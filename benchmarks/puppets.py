@@ -2,12 +2,15 @@
 
 import hashlib
 import random
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bgfl import Client
+from bgfl.chain import attested
 from bgfl.chain.client import Admission, Chain
 from bgfl.chain.state import Ballot, Model, Outcome, Role, Vote
 from bgfl.data.sources import choose_data_settings, source_from_arrays
@@ -17,6 +20,7 @@ from bgfl.protocol.errors import BgflError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement, LedgerRecord
 from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.site_scores import ScoreReport
 from bgfl.protocol.verdicts import Verdict
 from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.services.network import LocalNetwork
@@ -24,7 +28,10 @@ from bgfl.testbed.layout import lay_out
 
 
 class Puppets:
-    """The models and scores are made up, and every submission names the same empty record."""
+    """The models and scores are made up, and every submission names the same empty record.
+
+    A name such as `ward@hospital` also gives the node's organisation.
+    """
 
     def __init__(self, folder: Path, names: list[str]) -> None:
         admin, self.publisher = Identity(), Identity()
@@ -34,18 +41,20 @@ class Puppets:
         self.client = Client(self.connection, key=self.publisher)
         self._nodes = {chain.identity.address: chain for chain in (Chain(self.connection, Identity()) for _ in names)}
         self._random = random.Random(0)
-        members = [(self.publisher, Role.PUBLISHER, "publisher")]
-        members += [(chain.identity, Role.NODE, name) for chain, name in zip(self._nodes.values(), names, strict=True)]
+        members = [Admission.of(self.publisher, Role.PUBLISHER, "publisher")]
+        for chain, (name, _, organisation) in zip(self._nodes.values(), (n.partition("@") for n in names), strict=True):
+            members.append(Admission.of(chain.identity, Role.NODE, name)._replace(organisation=organisation))
         self.admin = Chain(self.connection, admin)
-        self.admin.admit([Admission.of(k, role, n) for k, role, n in members])
+        self.admin.admit(members)
         for chain in self._nodes.values():
             chain.announce("http://127.0.0.1:0")
 
-    def draft(self, groups: int = 1, **changes: object) -> Draft:
+    def draft(self, groups: int = 1, scored_by: str = "shared", **changes: object) -> Draft:
         rows = source_from_arrays(np.arange(80.0).reshape(40, 2), np.arange(40) % 2)
         settings = TaskSettings().changed({"groups.count": groups, "stop.rounds": 100_000, **changes})
         settings = settings.model_copy(update={"data": choose_data_settings(rows, settings.data)[0]})
-        return draft_task(settings, rows)
+        draft = draft_task(settings, rows)
+        return replace(draft, label=draft.label.model_copy(update={"scored_by": scored_by}))
 
     def open_task(self, groups: int, **changes: object) -> int:
         return self.client.open(self.draft(groups, **changes))
@@ -60,7 +69,8 @@ class Puppets:
     def start_task(self, groups: int, **changes: object) -> int:
         number = self.open_task(groups, **changes)
         for chain, spot in zip(self._nodes.values(), lay_out(len(self._nodes), groups, 0), strict=True):
-            chain.join(number, Claim(500, 10_000, 1, *(round(1000 * kilometres) for kilometres in spot.position)))
+            x, y = (round(1000 * kilometres) for kilometres in spot.position)
+            chain.join(number, Claim(500, 10_000, 1, x, y, masks=changes.get("aggregation") == "masked"))
         self.client.group(number)
         self.task = self.client.reader.refresh().task(number)
         record = LedgerRecord(scope=self.connection.scope(number), group=0, turn=0, previous=None, steps=())
@@ -94,6 +104,22 @@ class Puppets:
             for seat in waiting[: max(1, poll.needed - len(poll.votes))]:
                 self._at(seat).vote(task, poll, seat, vote)
             self.client.reader.refresh()
+
+    def dispute(self, submission: int, reason: str) -> None:
+        """A node that did not vote on it does. `decide` then settles the dispute."""
+        disputed = self.task.submissions[submission - 1]
+        seat = next(number for number, seat in self.task.seats.items() if not self.task.has_voted(disputed.poll, seat))
+        self._at(seat).dispute(self.task, disputed, seat, Outcome.REFUSED, reason)
+        self.client.reader.refresh()
+
+    def report(self, score: Callable[[int, int], float], seats: Iterable[int] | None = None) -> None:
+        """Sites attest `score(seat, version)` for each version that is due."""
+        task = self.task
+        for seat in seats or task.seats:
+            due = attested.versions_to_score(task)
+            scores = {each.submission or 0: {task.label.metric: score(seat, each.number)} for each in due}
+            self._at(seat).attest(task.number, ScoreReport(scores=scores, is_last=task.is_over))
+        self.client.reader.refresh()
 
     def unseat_leader(self, group: int) -> None:
         """Its members complain until the contract replaces it."""

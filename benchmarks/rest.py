@@ -1,6 +1,6 @@
 """Times REST reads, `bgfl status` and the dashboard with many versions on a real chain.
 
-python -m benchmarks.rest [--versions 1000] [--nodes 12] [--groups 3] [--dashboard]
+python -m benchmarks.rest [--versions 1000] [--nodes 12] [--groups 3] [--sites] [--dashboard]
 """
 
 import argparse
@@ -21,7 +21,7 @@ import urllib3
 from benchmarks.puppets import Puppets
 
 BGFL = (sys.executable, "-m", "bgfl")
-READS = 100
+READS = 15
 
 
 def median_seconds(action: Callable[[], object], times: int) -> float:
@@ -56,7 +56,7 @@ def time_reads(url: str, puppets: Puppets) -> None:
     print(f"{time.perf_counter() - began:8.2f} s   to build the index")
     node = f"/nodes/{puppets.task.seats[1].account}"
     ends = ["", "/groups", "/groups/1/ledger", "/turns", "/credits", "/credits/history", "/credits/series", "/costs"]
-    ends += ["/models", f"/models?offset={versions - 99}", f"/models/{versions}"]
+    ends += ["/models", f"/models?offset={versions - 99}", f"/models/{versions}", "/scores"]
     for path in ("/health", "/metrics", "/tasks", *(f"/tasks/1{end}" for end in ends), "/nodes", f"{node}/credits"):
         seconds = median_seconds(lambda path=path: read(f"/v1{path}"), READS)
         print(f"{1000 * seconds:8.1f} ms  GET /v1{path.replace(node, '/nodes/ADDRESS')}")
@@ -94,13 +94,16 @@ def main() -> None:
     parser.add_argument("--versions", type=int, default=1000)
     parser.add_argument("--nodes", type=int, default=12)
     parser.add_argument("--groups", type=int, default=3)
+    parser.add_argument("--sites", action="store_true", help="each site reports a score for every round")
     parser.add_argument("--dashboard", action="store_true", help="also time the page, in Chromium")
     options = parser.parse_args()
     names = [f"node-{index + 1:03}" for index in range(options.nodes)]
     with tempfile.TemporaryDirectory() as folder, closing(Puppets(Path(folder), names)) as puppets:
-        puppets.start_task(options.groups)
+        puppets.start_task(options.groups, scored_by="sites" if options.sites else "shared")
         while puppets.task.head.number < options.versions:
             puppets.submit()
+        if options.sites:
+            puppets.report(lambda seat, version: round(1 - 1 / (2 + version) - seat / 1e4, 4))
         puppets.connection.save(Path(folder, "site.json"))
         os.environ["BGFL_CONSORTIUM"] = str(Path(folder, "site.json"))
         print(f"{options.versions:,} versions, {options.nodes} nodes, {options.groups} groups; medians")

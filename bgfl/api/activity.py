@@ -31,7 +31,8 @@ class TurnSpan:
     submission: Submission | None = None
     submitted: Instant | None = None
     closed: Instant | None = None
-    is_cut_short: bool = False
+    ending: str = "replaced"
+    """What to call it if it closes with no submission."""
 
 
 @dataclass(slots=True)
@@ -63,9 +64,9 @@ class TaskActivity:
                     self.verdicts += sum(judgement.verdict != ABSENT for judgement in submission.judgements)
             case "Merged":
                 self._close(event["group"], now)
-            case "Ended":
+            case "Ended" | "Undone":
                 for group, span in list(self.open_spans.items()):
-                    span.is_cut_short = True
+                    span.ending = "unfinished" if event.name == "Ended" else "restarted"
                     self._close(group, now)
 
     def _close(self, group: int, now: Instant) -> None:

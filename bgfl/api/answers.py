@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from bgfl.api.activity import Activity, Instant, TurnSpan
-from bgfl.api.specifications import Specifications
 from bgfl.api.updates import Records, updates_of
 from bgfl.api.views import (
     Costs,
@@ -15,7 +14,6 @@ from bgfl.api.views import (
     Moment,
     Page,
     Participation,
-    SpecificationView,
     SpecifiedTask,
     TurnView,
     UpdateView,
@@ -25,6 +23,7 @@ from bgfl.chain.state import Member, Task
 from bgfl.client import viewing, views
 from bgfl.client.client import Client
 from bgfl.client.lookup import NotFoundError, find_version
+from bgfl.client.specifications import Specifications
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.merging import ONE
 
@@ -53,12 +52,18 @@ class Answers:
         pairs = zip(page.items, specifications, strict=True)
         return window.page([SpecifiedTask(**dict(task), specification=each) for task, each in pairs], page.total)
 
-    def specification(self, number: int) -> SpecificationView | None:
+    def specification(self, number: int) -> views.SpecificationView | None:
         return self.specifications.of(self._state.task(number))
 
     def status(self, number: int) -> views.TaskStatus:
+        specification = self.specification(number)
         with self._task(number) as task:
-            return viewing.task_status(self._state, task, time.time())
+            return viewing.task_status(self._state, task, time.time(), specification)
+
+    def site_scores(self, number: int) -> views.SiteScores | None:
+        with self._task(number) as task:
+            best = task.best if task.label.scored_by == "sites" else None
+            return viewing.site_scores(self._state, task, best) if best else None
 
     def groups(self, number: int, window: Window = EVERYTHING) -> Page[views.GroupView]:
         with self._task(number) as task:
@@ -87,7 +92,7 @@ class Answers:
     def credit_series(self, number: int, points: int = SERIES_POINTS) -> CreditSeries:
         with self._task(number) as task:
             history, accounts = list(task.credit_history), {seat: task.seats[seat].account for seat in task.seats}
-        last = next((change.submission for change in reversed(history) if change.submission), 0)
+        last = max((change.submission or 0 for change in history), default=0)  # a dispute names an earlier one
         marks = sorted({last * point // (points - 1) for point in range(points)})
         credits: dict[int, float | None] = dict.fromkeys(accounts)
         samples: list[list[float | None]] = []
@@ -102,7 +107,7 @@ class Answers:
 
     def models(self, number: int, window: Window = EVERYTHING) -> Page[views.VersionView]:
         with self._task(number) as task:
-            return window.over(task.versions, partial(viewing.version_view, task))
+            return window.page(viewing.version_views(task, window.cut(task.versions)), len(task.versions))
 
     def model(self, number: int, version: int) -> views.VersionView:
         with self._task(number) as task:
@@ -177,7 +182,7 @@ class Answers:
 
     def _turn_view(self, task: Task, span: TurnSpan) -> TurnView:
         turn, submission = span.turn, span.submission
-        without_submission = "unfinished" if span.is_cut_short else "replaced" if span.closed else "training"
+        without_submission = span.ending if span.closed else "training"
         return TurnView(
             group=turn.group,
             turn=turn.number,

@@ -49,8 +49,9 @@ def _snapshot(answers: Answers, run: RunFacts) -> dict[str, object]:
     snapshot: dict[str, object] = {
         "/tasks": answers.tasks(),
         "/nodes": nodes,
-        root: answers.status(number),
         f"{root}/specification": answers.specifications.wait_for(task),
+        root: answers.status(number),
+        f"{root}/scores": answers.site_scores(number),
         f"{root}/models": models,
         f"{root}/turns": answers.turns(number),
         f"{root}/credits": answers.credits(number),

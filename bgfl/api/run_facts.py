@@ -5,26 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import Field
 
+from bgfl.learning.findings import Baselines, Confusion
 from bgfl.learning.scores import quantities
 from bgfl.protocol.base import Record
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Array
 
+__all__ = ["Baselines", "Confusion", "Residuals", "RunFacts", "tally_errors"]
+
 MOST_CLASSES = 20
 _RESIDUAL_BINS = (32, 17)  # an odd count, so that one row is centred on no error
-
-
-class Baselines(Record):
-    """Test metrics. `alone` has those of each node, by its name."""
-
-    alone: dict[str, dict[str, float]]
-    federation: dict[str, float]
-    pooled: dict[str, float]
-
-
-class Confusion(Record):
-    classes: list[str | None] = Field(description="None stands for all the rarer ones, where there are many.")
-    counts: list[list[int]] = Field(description="By actual class, and then by predicted class.")
 
 
 class Residuals(Record):

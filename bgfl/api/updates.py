@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from bgfl.api.specifications import at_hand
 from bgfl.api.views import UpdateView
 from bgfl.chain.state import Consortium, Outcome, Submission, Task
 from bgfl.client.client import Client
+from bgfl.client.specifications import at_hand
 from bgfl.client.views import SubmissionDetail
 from bgfl.protocol.ledger import ABSENT, Judgement
 
@@ -42,17 +42,17 @@ class Records:
 
     def __init__(self, client: Client) -> None:
         self._client, self._lock = client, Lock()
-        self._read: LRUCache[tuple[int, int], SubmissionDetail] = LRUCache(
+        self._read: LRUCache[tuple[int, int, Outcome | None], SubmissionDetail] = LRUCache(
             _VERDICTS_KEPT, lambda detail: 1 + len(detail.verdicts)
         )
 
     def detail(self, task: Task, submission: Submission) -> SubmissionDetail:
         if known := self._known(task, submission):
             return known
-        detail = self._client.describe_submission(task, submission)
+        name, detail = _name(task, submission), self._client.describe_submission(task, submission)
         if detail.decided and not detail.record_unread:
             with self._lock:
-                self._read[task.number, submission.number] = detail
+                self._read[name] = detail
         return detail
 
     def views(self, updates: Sequence[Judged]) -> list[UpdateView]:
@@ -78,4 +78,9 @@ class Records:
 
     def _known(self, task: Task, submission: Submission) -> SubmissionDetail | None:
         with self._lock:
-            return self._read.get((task.number, submission.number))
+            return self._read.get(_name(task, submission))
+
+
+def _name(task: Task, submission: Submission) -> tuple[int, int, Outcome | None]:
+    """A dispute can change an outcome."""
+    return task.number, submission.number, submission.outcome

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple, TypeVar
 
-from pydantic import Field, JsonValue
+from pydantic import Field
 
-from bgfl.client.views import Credit, RulingView, TaskSummary, Who
+from bgfl.client.views import Credit, RulingView, SpecificationView, TaskSummary, Who
 from bgfl.protocol.base import Record
 
 Item = TypeVar("Item")
@@ -49,7 +49,7 @@ class TurnView(Record):
     turn: int
     leader: Who | None
     outcome: str = Field(
-        description="training; replaced, where it ended with no submission; or its submission's outcome."
+        description="Its submission's outcome. With none: training, replaced, restarted by a dispute, or unfinished."
     )
     submission: int | None
     version: int | None
@@ -63,20 +63,6 @@ class CreditSeries(Record):
 
     submissions: list[int]
     credits: dict[str, list[float | None]] = Field(description="By address; None before the node was seated.")
-
-
-class SpecificationView(Record):
-    """What a task predicts, and how it is set."""
-
-    kind: str = Field(description="classification or regression.")
-    target: str | None = Field(description="The column to predict. Arrays have none.")
-    classes: tuple[str, ...]
-    columns: tuple[str, ...] = Field(description="Those that it predicts from. Arrays have none.")
-    input_shape: tuple[int, ...] = Field(description="Of one encoded example.")
-    model_bytes: int
-    steps: int = Field(description="In each submission.")
-    screened: bool = Field(description="If not, the verdict `helpful` only says that an update was well formed.")
-    settings: dict[str, JsonValue] = Field(description="By the names that `--set` takes.")
 
 
 class SpecifiedTask(TaskSummary):

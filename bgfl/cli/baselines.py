@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from bgfl.api.run_facts import Baselines
 from bgfl.cli.output import figure, main_metrics, say, say_table
-from bgfl.protocol.learning_settings import LOWER_IS_BETTER
+from bgfl.learning.findings import Baselines
 
 
 def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -> None:
@@ -18,7 +17,5 @@ def show_baselines(baselines: Baselines, metric: str, rows: Mapping[str, int]) -
         ("Trained by", "Rows", *(f"Test {name}" for name in names)),
         ((who, f"{count:,}", *(figure(scores.get(name)) for name in names)) for who, count, scores in lines),
     )
-    if metric in baselines.federation:
-        sign, joint = -1 if metric in LOWER_IS_BETTER else 1, baselines.federation[metric]
-        gained = sum(metric not in own or sign * (joint - own[metric]) > 0 for own in baselines.alone.values())
-        say(f"By {metric}, joining was better than training alone for {gained} of {len(baselines.alone)} sites.")
+    if verdict := baselines.verdict(metric):
+        say(verdict)

@@ -24,6 +24,7 @@ from bgfl.chain.state import (
     Task,
     Version,
 )
+from bgfl.chain.vetting import vetting_of
 from bgfl.client import views
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.ledger import LedgerRecord
@@ -35,6 +36,7 @@ def who(consortium: Consortium, address: str) -> views.Who:
 
 
 def task_summary(consortium: Consortium, task: Task) -> views.TaskSummary:
+    best = task.best
     return views.TaskSummary(
         task=task.number,
         name=task.label.name,
@@ -52,9 +54,10 @@ def task_summary(consortium: Consortium, task: Task) -> views.TaskSummary:
         versions=task.head.number,
         metric=task.label.metric,
         scored_by=task.label.scored_by,
-        best_version=task.best and task.best.number,
-        best_score=task.best and task.score_of(task.best),
-        model_cid=task.best and task.best.model.cid,
+        aggregation=("masked" if task.is_masked else "open") if task.started else None,
+        best_version=best and best.number,
+        best_score=best and task.score_of(best),
+        model_cid=best and best.model.cid,
     )
 
 
@@ -71,6 +74,7 @@ def site_scores(consortium: Consortium, task: Task, version: Version) -> views.S
         sites=tuple(
             views.SiteScore(
                 **dict(who(consortium, seat.account)),
+                organisation=consortium.organisation_of(seat.account),
                 scores=reports.get(number, {}),
                 first_scores=first.get(number, {}),
             )
@@ -79,9 +83,15 @@ def site_scores(consortium: Consortium, task: Task, version: Version) -> views.S
     )
 
 
-def task_status(consortium: Consortium, task: Task, now: float) -> views.TaskStatus:
+def task_status(
+    consortium: Consortium, task: Task, now: float, specification: views.SpecificationView | None = None
+) -> views.TaskStatus:
+    summary = task_summary(consortium, task)
+    best = None if summary.best_version is None else task.versions[summary.best_version]
     return views.TaskStatus(
-        **dict(task_summary(consortium, task)),
+        **dict(summary),
+        settings=specification and specification.settings,
+        vetting=best and vetting_of(consortium, task, best),
         specification_cid=task.specification,
         validation_cid=task.validation,
         privacy=task.label.privacy,
@@ -119,6 +129,7 @@ def credits(consortium: Consortium, task: Task, seats: Iterable[Seat]) -> list[v
     return [
         views.Credit(
             **dict(who(consortium, seat.account)),
+            organisation=consortium.organisation_of(seat.account),
             task=task.number,
             seat=seat.number,
             group=seat.group or None,
@@ -163,7 +174,16 @@ def node_view(consortium: Consortium, member: Member) -> views.NodeView:
     )
 
 
+def version_views(task: Task, versions: Iterable[Version]) -> list[views.VersionView]:
+    best = task.best  # where the sites score, finding it reads all their reports
+    return [_version_view(task, version, version is best) for version in versions]
+
+
 def version_view(task: Task, version: Version) -> views.VersionView:
+    return _version_view(task, version, version is task.best)
+
+
+def _version_view(task: Task, version: Version, is_best: bool) -> views.VersionView:
     lineage: dict[str, Any] = {}
     if version.submission:
         made_by = task.submissions[version.submission - 1]
@@ -180,7 +200,7 @@ def version_view(task: Task, version: Version) -> views.VersionView:
         cid=version.model.cid,
         digest=version.model.digest,
         score=task.score_of(version),
-        best=version is task.best,
+        best=is_best,
         transaction=version.transaction,
         time=version.time,
         round=version.round,

@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import Metric
 from bgfl.protocol.task import ScoredBy
+from bgfl.protocol.vetting import Vetting
 
 
 class Who(Record):
@@ -33,12 +34,28 @@ class TaskSummary(Record):
     versions: int = Field(description="Not counting version 0, the initial weights.")
     metric: Metric
     scored_by: ScoredBy = Field(description="On shared validation rows, or as the sites attest for their own.")
+    aggregation: Literal["open", "masked"] | None = Field(description="Of its updates. It is settled at its start.")
     best_version: int | None
-    best_score: float | None = Field(description="On the validation rows.")
+    best_score: float | None = Field(description="On the rows that `scored_by` names.")
     model_cid: str | None = Field(description="Of the best version.")
 
 
+class SpecificationView(Record):
+    """What a task predicts, and how it is set."""
+
+    kind: str = Field(description="classification or regression.")
+    target: str | None = Field(description="The column to predict. Arrays have none.")
+    classes: tuple[str, ...]
+    columns: tuple[str, ...] = Field(description="Those that it predicts from. Arrays have none.")
+    input_shape: tuple[int, ...] = Field(description="Of one encoded example.")
+    model_bytes: int
+    steps: int = Field(description="In each submission.")
+    screened: bool = Field(description="If not, the verdict `helpful` only says that an update was well formed.")
+    settings: dict[str, JsonValue] = Field(description="By the names that `--set` takes.")
+
+
 class SiteScore(Who):
+    organisation: str
     scores: dict[str, float] = Field(description="Empty where the site has too few rows, or has not reported.")
     first_scores: dict[str, float] = Field(description="Of version 0.")
 
@@ -98,13 +115,16 @@ class TaskStatus(TaskSummary):
     left_out: tuple[Absence, ...] = Field(description="Nodes that do not take part, and why.")
     faults: tuple[Absence, ...] = Field(description="Nodes whose training fails, and the kind of error.")
     disputes: tuple[DisputeView, ...]
+    vetting: Vetting | None = Field(description="Of the best version.")
     organisations: int = Field(description="Those with a node in the task. Each has one vote.")
     privacy: Guarantee | None = Field(description="The most that the task costs any site, if it is private.")
+    settings: dict[str, JsonValue] | None = Field(description="By the names that `--set` takes; None without IPFS.")
 
 
 class Credit(Who):
     """A node's seat and standing in one task."""
 
+    organisation: str
     task: int
     seat: int
     group: int | None = Field(description="None once it has left.")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from bgfl import Client
 from bgfl.api.report import RunFacts, write_report
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=10_000)
 PHONE = {"width": 390, "height": 800}
 
 
@@ -21,6 +21,15 @@ def rows(page, name):
     body = card(page, name).locator("tbody tr")
     expect(body.first).to_be_visible()
     return body.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))")
+
+
+def visit(page, stage, path):
+    page.goto(f"{stage.url}/#{path}")
+    expect(page.locator("h1")).to_be_visible()
+
+
+def fact(page, name):
+    return page.locator(".facts dt").get_by_text(name, exact=True).locator("+ dd")
 
 
 def go(page, path):

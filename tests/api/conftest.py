@@ -9,6 +9,13 @@ from bgfl.testbed.faults.attacks import ATTACKS
 from tests.api.serving import Served
 from tests.publisher.standing import Standing
 
+# This channel drives a stock Firefox. With no DNS, its own services cannot call out.
+FIREFOX = {"channel": "moz-firefox", "firefox_user_prefs": {"network.dns.disabled": True, "network.proxy.type": 0}}
+BROWSERS = {
+    "chromium": (("chromium", "chromium-browser", "google-chrome"), {}),
+    "firefox": (("firefox-esr", "firefox"), FIREFOX),
+}
+
 
 @pytest.fixture(scope="package")
 def standing(tmp_path_factory):
@@ -53,15 +60,23 @@ def stage(puppets):
         yield served
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.long)])
+def browser(request):
+    from playwright.sync_api import Error, sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    programs, options = BROWSERS[request.param]
+    program = next(filter(None, map(shutil.which, programs)), None)
     if not program:
-        pytest.skip("there is no Chromium on PATH")
+        pytest.skip(f"there is no {request.param} on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        browser = getattr(playwright, request.param).launch(executable_path=program, **options)
+        try:
+            browser.new_context().close()
+        except Error as error:
+            if "unknown command" not in error.message:
+                raise
+            pytest.skip("this Playwright needs a newer Firefox; see docs/dashboard.md")
+        yield browser
 
 
 @pytest.fixture

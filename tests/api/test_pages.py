@@ -12,7 +12,7 @@ from benchmarks.puppets import Puppets
 from bgfl import Client
 from bgfl.api.run_facts import Baselines, Confusion, Residuals
 from bgfl.chain.state import Outcome
-from tests.api.browsing import PHONE, card, excuse_failed_requests, figure, go, report_of, rows
+from tests.api.browsing import PHONE, card, excuse_failed_requests, figure, go, report_of, rows, visit
 from tests.api.serving import TOKEN, Served
 from tests.harness import ROOT, command
 
@@ -30,9 +30,8 @@ def busy(puppets):
     return number
 
 
-def visit(page, stage, path):
-    page.goto(f"{stage.url}/#{path}")
-    expect(page.locator("h1")).to_be_visible()
+def is_chromium(page):
+    return page.context.browser.browser_type.name == "chromium"
 
 
 def plot(page, name):
@@ -133,13 +132,14 @@ def test_updates_that_nobody_screened_are_never_called_helpful(puppets, stage, p
 
 
 def test_tasks_are_ranked_with_the_settings_in_which_they_differ(puppets, stage, page):
+    dataset = f"sweep-{len(puppets.client.tasks())}"
     for rate, score in [(0.1, 0.3), (0.01, 0.1), (0.001, 0.2)]:
-        changes = {"dataset": "sweep", "data.kind": "regression", "training.learning_rate": rate}
+        changes = {"dataset": dataset, "data.kind": "regression", "training.learning_rate": rate}
         puppets.start_task(1, **changes)
         puppets.submit(score=score)
     visit(page, stage, "/compare")
-    name = "Predicting a quantity in “sweep”, by RMSE"
-    assert [(row[2], *row[7:]) for row in rows(page, name)] == [
+    name = f"Predicting a quantity in “{dataset}”, by RMSE"
+    assert [(row[2], *row[8:]) for row in rows(page, name)] == [
         ("0.1000", "0.01"),
         ("0.2000", "0.001"),
         ("0.3000", "0.1"),
@@ -242,7 +242,8 @@ def test_nothing_is_cut_off_on_a_phone_and_a_tap_reads_a_chart(puppets, stage, p
             "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.textContent)"
         )
         assert not cut_off, path
-    page.touchscreen.tap(*plot(page, "Score")(0.995))
+    tap = page.touchscreen.tap if is_chromium(page) else page.mouse.click  # Playwright cannot tap in Firefox
+    tap(*plot(page, "Score")(0.995))
     expect(card(page, "Score").locator(".caption")).to_have_text(re.compile("^Version 24: .* Open$"))
     assert page.url.endswith(f"/tasks/{busy}")
 
@@ -305,6 +306,8 @@ def test_a_report_works_in_a_sandboxed_frame(puppets, page, busy, tmp_path):
 
 
 def test_a_report_prints_whole_and_in_dark_ink(puppets, page, busy, tmp_path):
+    if not is_chromium(page):
+        pytest.skip("Firefox prints a copy of the page, which no script can measure")
     page.emulate_media(color_scheme="dark")
     page.goto(report_of(puppets, busy, tmp_path / "report.html").path.as_uri())
     zoom(page, "Score", 0.2, 0.5)
@@ -325,12 +328,19 @@ def test_a_report_prints_whole_and_in_dark_ink(puppets, page, busy, tmp_path):
     assert (printed["ink"], printed["rows"], printed["bestIsDrawn"]) == ("rgb(27, 38, 49)", 25, True)
     assert len(printed["overhangs"]) == 5 and max(printed["overhangs"]) < 0
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
-    # Firefox prints as soon as this event has been handled.
+
+
+def test_a_report_is_ready_to_print_as_soon_as_it_has_been_told(puppets, page, busy, tmp_path):
+    """Firefox copies the page once this event has been handled."""
+    page.goto(report_of(puppets, busy, tmp_path / "report.html").path.as_uri())
+    page.get_by_role("button", name="Dark").click()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     widths = page.evaluate("""() => {
         dispatchEvent(new Event("beforeprint"));
         return [...document.querySelectorAll("canvas")].map((canvas) => canvas.width);
     }""")
-    assert widths == [680] * 3
+    assert widths == [680] * 3 and len(rows(page, "Submissions")) == 25
+    expect(page.locator("html")).to_have_attribute("data-theme", "light")
 
 
 def test_a_paused_or_stopped_server_shows_a_banner_in_view(puppets, page, busy, tmp_path):

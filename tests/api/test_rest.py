@@ -50,6 +50,18 @@ def test_credits_models_and_reputation_equal_what_the_contracts_return(standing,
     )
 
 
+def test_a_status_has_the_settings_and_who_vouched_for_the_result(api):
+    task = api.get("/tasks/1")
+    assert (task["settings"]["stop.rounds"], task["settings"]["training.learning_rate"]) == (5, 0.02)
+    made_in = api.get(f"/tasks/1/models/{task['best_version']}")["submission"]
+    voters = sorted(vote["organisation"] for vote in api.get(f"/tasks/1/submissions/{made_in}")["votes"])
+    assert (task["aggregation"], task["vetting"]["state"], task["vetting"]["accepted_by"]) == (
+        "open",
+        "verified",
+        voters,
+    )
+
+
 def test_pages_join_up_and_a_ledger_is_linked(api):
     whole, pieces, offset = api.get("/tasks/1/credits/history?limit=1000"), [], 0
     while offset is not None:

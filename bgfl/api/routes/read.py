@@ -11,7 +11,6 @@ from bgfl.api.views import (
     CreditSeries,
     Page,
     Participation,
-    SpecificationView,
     SpecifiedTask,
     TurnView,
     UpdateView,
@@ -35,14 +34,20 @@ def specifications(service: Serving, window: Paging) -> Page[SpecifiedTask]:
 
 @router.get("/tasks/{task}")
 def status(service: Serving, task: int) -> views.TaskStatus:
-    """Its progress, who it waits for, and why a node does not take part."""
+    """Its progress and settings, who vouched for its result, who it waits for, and who does not take part."""
     return service.current().status(task)
 
 
 @router.get("/tasks/{task}/specification")
-def specification(service: Serving, task: int) -> SpecificationView | None:
+def specification(service: Serving, task: int) -> views.SpecificationView | None:
     """What it predicts, and its settings; null while IPFS has not supplied them."""
     return service.current().specification(task)
+
+
+@router.get("/tasks/{task}/scores")
+def site_scores(service: Serving, task: int) -> views.SiteScores | None:
+    """Each site's score of the best version; null if there is none, or the task is scored on shared rows."""
+    return service.current().site_scores(task)
 
 
 @router.get("/tasks/{task}/groups")

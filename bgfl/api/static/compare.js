@@ -36,9 +36,9 @@ function byScore(a, b) {
 }
 
 /** @param {Task} task */
-function subject({ dataset, specification, metric }) {
+function subject({ dataset, specification, metric, scored_by }) {
   const what = specification ? predicted(specification) : "an unknown target";
-  return `Predicting ${what} in “${dataset}”, by ${metricName(metric)}`;
+  return `Predicting ${what} in “${dataset}”, by ${metricName(metric)}${scored_by === "sites" ? " at the sites" : ""}`;
 }
 
 /** @param {string} heading @param {Task[]} tasks */
@@ -51,6 +51,7 @@ function comparison(heading, tasks) {
     ["Name", taskLink],
     [`Best ${metricName(metric)}`, (task) => score(task.best_score), "number"],
     ["State", (task) => badge(task.state)],
+    ["Updates", (task) => task.aggregation ?? "–"],
     ["Rounds", (task) => whole(task.round), "number"],
     ["Nodes", (task) => whole(task.nodes), "number"],
     ["Took", ({ started, ended }) => (started && ended ? duration(secondsBetween(started, ended)) : "–"), "number"],
@@ -67,8 +68,7 @@ function comparison(heading, tasks) {
 /** @returns {Page} */
 export const comparePage = () => async () => {
   const tasks = (await api.specifiedTasks()).toReversed();
-  const about =
-    "Each score is on its task's own validation rows, so it compares only with tasks that had the same rows.";
+  const about = "A score compares only with those of tasks that were scored on the same rows.";
   const view = () => [
     title("Compare", { lines: [about] }),
     tasks.length

@@ -4,12 +4,16 @@ import { createElement } from "preact";
 import { percent } from "#format";
 import { recall, remember } from "#place";
 
+/** @import * as Api from "answers" */
 /** @import { ComponentChildren as Content, VNode } from "preact" */
 
 const GROUP_COLOURS = 7;
 export const TONES = {
-  good: ["finished", "accepted", "helpful", "best", "live"],
-  bad: ["failed", "refused", "harmful", "expired", "discarded", "revoked", "disconnected", "chain down", "no weight"],
+  good: ["finished", "accepted", "helpful", "best", "live", "verified", "upheld"],
+  bad: [
+    ...["failed", "refused", "harmful", "expired", "discarded", "revoked", "no weight", "disputed", "undone"],
+    ...["disconnected", "chain down"],
+  ],
   busy: ["open", "running", "pending", "leader"],
 };
 
@@ -36,6 +40,11 @@ export const link = (path, content, attributes) =>
   h("a", { href: `#${path}`, onClick: stayInFrame, ...attributes }, content);
 /** @param {{ address: string, name: string } | null} node */
 export const nodeLink = (node) => (node ? link(`/nodes/${node.address}`, node.name) : "nobody");
+/** With its organisation, unless it is one of its own. @param {Api.Who & { organisation: string }} node */
+export const memberLink = (node) => [
+  nodeLink(node),
+  node.organisation !== node.name && h("bdi.faint", null, ` of ${node.organisation}`),
+];
 /** @param {{ task: number, name: string }} task */
 export const taskLink = (task) => link(`/tasks/${task.task}`, task.name.trim() || "(no name)");
 /** @param {number} task @param {number} version @param {Content} [words] */
@@ -97,6 +106,9 @@ export function tile(name, figure, below) {
     h("dd.faint.small", null, below),
   );
 }
+
+/** @param {Content[]} all */
+export const tiles = (all) => all.length > 0 && h("dl.tiles", null, all);
 
 /** Buttons of which one is pressed. @param {string} name @param {string[]} labels */
 export function choice(name, labels) {

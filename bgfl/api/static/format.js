@@ -3,7 +3,7 @@
 import { BETTER } from "#given";
 
 /** @type {Record<string, string>} */
-const METRIC_NAMES = { rmse: "RMSE", mae: "MAE", r2: "R²", f1: "F1" };
+const METRIC_NAMES = { rmse: "RMSE", mae: "MAE", r2: "R²", f1: "F1", mse: "MSE", auc: "AUC", roc_auc: "ROC AUC" };
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const TICK = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
 const TINY_TICK = new Intl.NumberFormat("en", { notation: "scientific", maximumSignificantDigits: 6 });
@@ -25,10 +25,18 @@ export const when = (time) => TIME.format(new Date(time));
 export const secondsBetween = (from, to) => ((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000;
 /** @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** That of one class or target has the name of that after it. @param {string} metric */
+const familyOf = (metric) => Object.keys(BETTER).find((name) => `${metric}_`.startsWith(`${name}_`)) ?? metric;
 /** @param {string} metric */
-export const metricName = (metric) => METRIC_NAMES[metric] ?? metric.replaceAll("_", " ");
+export function metricName(metric) {
+  const family = familyOf(metric);
+  const name = METRIC_NAMES[family] ?? family.replaceAll("_", " ");
+  return family === metric ? name : `${name} of ${metric.slice(family.length + 1)}`;
+}
+/** Without those of single classes. @param {Record<string, number>} scores */
+export const mainMetrics = (scores) => Object.keys(scores).filter((name) => !/^(precision|recall)_/.test(name));
 /** @param {string} metric */
-export const direction = (metric) => BETTER[metric] && `${BETTER[metric]} is better`;
+export const direction = (metric) => BETTER[familyOf(metric)] && `${BETTER[familyOf(metric)]} is better`;
 /** Above zero where `one` is the better score. @param {string} metric @param {number} one @param {number} other */
 export const advantage = (metric, one, other) => (BETTER[metric] === "lower" ? other - one : one - other);
 

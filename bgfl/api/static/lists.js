@@ -1,6 +1,6 @@
 // The lists of tasks and of nodes.
 
-import { badge, bar, code, h, nodeLink, taskLink, title } from "#elements";
+import { badge, bar, code, h, memberLink, taskLink, title } from "#elements";
 import { metricName, score, when, whole } from "#format";
 import { REPUTATION_RULE } from "#node";
 import { api } from "#source";
@@ -19,7 +19,11 @@ const TASK_COLUMNS = [
   ["Task", (task) => task.task],
   ["Name", taskLink],
   ["State", (task) => badge(task.state)],
-  ["Best", (task) => (task.best_version ? `${metricName(task.metric)} ${score(task.best_score)}` : "–"), "number"],
+  [
+    "Best",
+    (task) => (task.best_score === null ? "–" : `${metricName(task.metric)} ${score(task.best_score)}`),
+    "number",
+  ],
   ["Round", (task) => [`${whole(task.round)} of ${whole(task.rounds)}`, bar(task.round / task.rounds)], "number"],
   ["Nodes", (task) => task.nodes, "number"],
   ["Versions", (task) => whole(task.versions), "number"],
@@ -29,7 +33,7 @@ const TASK_COLUMNS = [
 
 /** @type {Column<Api.NodeView>[]} */
 const NODE_COLUMNS = [
-  ["Node", (node) => [nodeLink(node), " ", node.revoked && badge("revoked")]],
+  ["Node", (node) => [memberLink(node), " ", node.revoked && badge("revoked")]],
   ["Reputation", (node) => [node.reputation.toFixed(3), bar(node.reputation)]],
   ["Tasks", (node) => node.tasks.length, "number"],
   ["Can lead", (node) => (node.endpoint ? "yes" : "no")],

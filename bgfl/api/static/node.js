@@ -149,6 +149,7 @@ export function nodePage(address) {
     const moves = movesOf(history, screened);
     function view() {
       const standing = facts({
+        Organisation: node.organisation !== node.name && node.organisation,
         Reputation: node.reputation.toFixed(3),
         Weight: weightSummary(updates.value?.items ?? []),
         Endpoint: node.endpoint ?? "none, so it never leads",

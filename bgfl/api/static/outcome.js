@@ -1,12 +1,13 @@
 // The top of a task's page: why it failed, what it predicts, its result and what it cost.
 
-import { bar, card, code, facts, h, note, tile, versionLink } from "#elements";
+import { badge, bar, card, code, facts, h, note, tile, versionLink } from "#elements";
 import {
   bytes,
   compact,
   counted,
   direction,
   duration,
+  mainMetrics,
   metricName,
   score,
   secondsBetween,
@@ -14,13 +15,24 @@ import {
   some,
   whole,
 } from "#format";
-import { RUN } from "#given";
-import { scoredOn } from "#progress";
 
 /** @import * as Api from "answers" */
 
 const NAMES_SHOWN = 30;
+const VOTERS_SHOWN = 12;
 const CAUSES_SHOWN = 4;
+const AGGREGATION = {
+  masked: "Yes. Only each group's sum of updates is ever opened",
+  open: "No. Whoever holds the task's key can read each site's update",
+};
+const CHOSEN = {
+  shared: ", with the best validation score",
+  sites: ". The last stands unless most organisations score another higher",
+};
+const SCORED_ON = {
+  shared: "Validation rows that the publisher shared. Voters measured each score",
+  sites: "Each site's own rows. The sites report the scores, which nobody can measure again",
+};
 
 /** The commonest first. @param {string[]} causes @param {(count: number, cause: string) => string} words */
 function tally(causes, words) {
@@ -61,10 +73,17 @@ function unitOf({ target, settings }) {
   return settings["data.time"] ? `That of the column “${settings["data.time"]}”` : "Rows until failure";
 }
 
-/** @param {Api.SpecificationView | null} specification @param {string} [kind] */
-export function predictionCard(specification, kind) {
-  if (!specification)
-    return card("What it predicts", note("IPFS has not supplied the task's specification."), { kind });
+/** @param {Api.TaskStatus} task @param {Api.SpecificationView | null} specification */
+export function predictionCard(task, specification) {
+  const kind = task.best_version === null ? undefined : "half";
+  const fromChain = {
+    Masked: task.aggregation && AGGREGATION[task.aggregation],
+    "Scored on": SCORED_ON[task.scored_by],
+  };
+  if (!specification) {
+    const missing = note("IPFS has not supplied the task's specification.");
+    return card("What it predicts", [missing, facts(fromChain)], { kind });
+  }
   const { classes, columns, input_shape, settings, screened } = specification;
   const rows = Number(settings["data.window"]) > 1 ? `, over ${settings["data.window"]} rows` : "";
   const body = facts({
@@ -73,35 +92,40 @@ export function predictionCard(specification, kind) {
     Unit: !classes.length && unitOf(specification),
     From: columns.length ? some(columns, NAMES_SHOWN) + rows : `Arrays of ${input_shape.join(" × ")} numbers`,
     Updates: `${screened ? "Screened" : "Not screened"}, and combined by ${settings.strategy}`,
+    ...fromChain,
   });
   return card("What it predicts", body, { kind });
 }
 
 /** @param {Api.TaskStatus} task */
 export function resultCard(task) {
-  if (task.best_version === null) return null;
+  const { vetting } = task;
+  if (task.best_version === null || !vetting) return null;
   const version = [
     versionLink(task.task, task.best_version, `Version ${task.best_version}`),
     ` of ${whole(task.versions)}`,
   ];
   const body = facts({
-    Model: [version, `, chosen by its score ${scoredOn(task)}`],
+    Model: [version, CHOSEN[task.scored_by]],
     CID: code(task.model_cid),
+    Check: [badge(vetting.state), " ", vetting.summary],
+    "Accepted by": some(vetting.accepted_by, VOTERS_SHOWN),
+    "Opposed by": some(vetting.opposed_by, VOTERS_SHOWN),
     Ended: task.reason && sentence(task.reason),
   });
   return card(task.state === "finished" ? "Result" : "Best so far", body, { kind: "half" });
 }
 
-/** @param {Api.TaskStatus} task */
-export function scoreTiles(task) {
-  if (task.best_version === null) return null;
-  const test = Object.entries(RUN?.task === task.task ? RUN.test : {});
-  return h(
-    "dl.tiles",
-    null,
-    tile(`Best ${metricName(task.metric)}`, score(task.best_score), `${scoredOn(task)}; ${direction(task.metric)}`),
-    test.map(([metric, value]) => tile(`Test ${metricName(metric)}`, score(value), direction(metric))),
-  );
+/** @param {Api.TaskStatus} task @param {Record<string, number>} test */
+export function scoreTiles({ best_version, best_score, metric, scored_by }, test = {}) {
+  if (best_version === null) return [];
+  return [
+    tile(`${scored_by === "sites" ? "Sites'" : "Best"} ${metricName(metric)}`, score(best_score), [
+      scored_by === "shared" && "on validation; ",
+      direction(metric),
+    ]),
+    mainMetrics(test).map((name) => tile(`Test ${metricName(name)}`, score(test[name]), direction(name))),
+  ];
 }
 
 /** @param {Api.Costs | undefined} costs */
@@ -119,9 +143,7 @@ function trafficTile(costs) {
 export function progressTiles(task, costs) {
   const seconds = task.started ? Math.max(0, Math.round(secondsBetween(task.started, task.ended))) : 0;
   const groups = task.groups.filter((group) => !group.merged_into).length;
-  return h(
-    "dl.tiles",
-    null,
+  return [
     tile("Round", `${whole(task.round)} of ${whole(task.rounds)}`, bar(task.round / task.rounds)),
     tile("Versions", whole(task.versions), task.started && `in ${seconds ? duration(seconds) : "under 1 s"}`),
     tile("Nodes", whole(task.nodes), task.started ? `in ${counted(groups, "group")}` : "joined"),
@@ -132,5 +154,5 @@ export function progressTiles(task, costs) {
     ),
     trafficTile(costs),
     task.privacy && tile("Privacy", `ε ${task.privacy.epsilon}`, `at δ ${task.privacy.delta}, at most, for each site`),
-  );
+  ];
 }

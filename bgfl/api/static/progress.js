@@ -16,7 +16,7 @@ export const CREDIT_SCALES = { x: { time: false }, y: { range: [0, 1] } };
 const dot = (token, size) => ({ show: true, size, fill: () => colour(token), stroke: () => colour(token) });
 
 /** @param {Api.TaskStatus} task */
-export const scoredOn = (task) => (task.scored_by === "sites" ? "on the sites' own rows" : "on the validation rows");
+const scoredOn = (task) => (task.scored_by === "sites" ? "on the sites' own rows" : "on the validation rows");
 
 /** @param {Api.TaskStatus} task @param {Api.VersionView[]} versions @param {Clock} clock */
 export function scoreCard(task, versions, clock) {
@@ -32,8 +32,8 @@ export function scoreCard(task, versions, clock) {
   const [byTime, hasDots] = [by.chosen === "By time", scored.length <= MOST_DOTS];
   const figure = chart({
     name: `score ${by.chosen}`,
-    label: "Validation score of each version",
-    hint: `${sentence(metricName(task.metric))} ${scoredOn(task)}; ${direction(task.metric)}. The large dot is the best version.`,
+    label: "The score of each version",
+    hint: `${sentence(metricName(task.metric))} ${scoredOn(task)}; ${direction(task.metric)}. The large dot is the result.`,
     shape: `${hasDots}`,
     options: {
       series: [

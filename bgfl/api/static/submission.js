@@ -1,6 +1,7 @@
 // One version, or one submission.
 
 import { downloadButton } from "#actions";
+import { disputesCard, votesCard } from "#disputes";
 import { badge, card, code, facts, groupTag, link, nodeLink, note, title, versionLink } from "#elements";
 import { outcomeWord, percent, score, verdictWord, when } from "#format";
 import { api } from "#source";
@@ -57,22 +58,15 @@ function judgementCards(made, screened) {
     ["Verdict", (member) => badge(verdictWord(member.verdict, screened))],
     ...RULING_COLUMNS,
   ];
-  /** @type {Column<Api.VoteView>[]} */
-  const voters = [
-    ["Voter", nodeLink],
-    ["Vote", (vote) => badge(vote.choice)],
-    ["Score", (vote) => score(vote.score), "number"],
-    ["Reason", (vote) => vote.reason, "prose"],
-  ];
   /** @param {Api.Who} node */
   const key = (node) => node.address;
   return [
     card("Members' updates", [
-      made.outcome !== "accepted" && note("These are the leader's claims. They count only if the vote accepts them."),
+      made.outcome !== "accepted" && note("These are the leader's claims. They count only while it stands accepted."),
       table("members", made.verdicts, members, { key, none: "No member was judged.", perPage: 25 }),
       unreadNote(made.record_unread),
     ]),
-    card("Votes", table("votes", made.votes, voters, { key, none: "Nobody has voted." })),
+    votesCard(made.votes),
   ];
 }
 
@@ -82,9 +76,14 @@ function judgementCards(made, screened) {
  * @returns {Promise<Shown>}
  */
 async function shown(task, version, made) {
-  const specification = made && (await api.specification(task));
+  const [specification, status] = made ? await Promise.all([api.specification(task), api.status(task)]) : [];
+  const disputes = status?.disputes.filter((dispute) => dispute.submission === made?.submission) ?? [];
   const heading = version ? `Version ${version.version}` : `Submission ${made?.submission}`;
-  const madeBy = version ? `Made by submission ${made?.submission} of ` : "It made no version of ";
+  const madeBy = version
+    ? `Made by submission ${made?.submission} of `
+    : made?.outcome === "undone"
+      ? "A dispute has taken it out of "
+      : "It made no version of ";
   const view = () => [
     title(heading, {
       marks: [made && badge(outcomeWord(made)), version?.best && badge("best")],
@@ -93,6 +92,7 @@ async function shown(task, version, made) {
     }),
     originCard(task, version, made),
     proofCard(version, made),
+    disputesCard(task, disputes),
     made && judgementCards(made, specification?.screened),
   ];
   return { title: heading, view, isPartial: () => Boolean(made && !specification) };

@@ -1,12 +1,28 @@
 // One task.
 
 import { cancelButton, downloadButton } from "#actions";
-import { badge, bar, card, groupTag, h, nodeLink, note, submissionLink, swatch, title, versionLink } from "#elements";
+import { disputesCard } from "#disputes";
+import {
+  badge,
+  bar,
+  card,
+  groupTag,
+  h,
+  memberLink,
+  nodeLink,
+  note,
+  submissionLink,
+  swatch,
+  tiles,
+  title,
+  versionLink,
+} from "#elements";
 import { duration, outcomeWord, score, secondsBetween, sentence, some, verdictWord, when, whole } from "#format";
 import { RUN } from "#given";
 import { mapCard } from "#map";
 import { failureCard, predictionCard, progressTiles, resultCard, scoreTiles } from "#outcome";
 import { creditCard, scoreCard } from "#progress";
+import { siteScoresCard } from "#sites";
 import { api, Later } from "#source";
 import { table } from "#table";
 import { testCards } from "#testing";
@@ -56,7 +72,7 @@ function nodesCard(seats, screened) {
   }
   /** @type {Column<Api.Credit>[]} */
   const columns = [
-    ["Node", nodeLink],
+    ["Node", memberLink],
     ["Group", (node) => groupTag(node.group)],
     ["Credit", (node) => [node.credit.toFixed(3), bar(node.credit)]],
     ["Role", roles],
@@ -69,14 +85,14 @@ function nodesCard(seats, screened) {
   return card("Nodes", table("nodes", sorted, columns, { key: (node) => node.address, perPage: 20 }));
 }
 
-/** @param {Api.Absence[]} nodes */
-function leftOutCard(nodes) {
+/** @param {string} heading @param {Api.Absence[]} nodes */
+function reasonsCard(heading, nodes) {
   /** @type {Column<Api.Absence>[]} */
   const columns = [
     ["Node", nodeLink],
     ["Why", (node) => sentence(node.reason || "no reason given"), "prose"],
   ];
-  return card("Not taking part", table("left out", nodes, columns, { key: (node) => node.address }));
+  return nodes.length > 0 && card(heading, table(heading, nodes, columns, { key: (node) => node.address }));
 }
 
 /** Newest first. @param {Api.TurnView[]} turns */
@@ -113,12 +129,12 @@ function submissionsCard(number, submissions, versions) {
 /** @param {Api.TaskStatus} task */
 function heading(task) {
   const origin = `Task ${task.task} on dataset “${task.dataset}”, published by ${task.publisher.name} on ${when(task.published)}.`;
-  const isUnexplained = task.reason && task.state !== "failed" && !task.best_version;
+  const isUnexplained = task.reason && task.state !== "failed" && task.best_version === null;
   return title(task.name, {
     marks: badge(task.state),
     lines: [task.description, origin + (isUnexplained ? ` It ended because ${task.reason}.` : "")],
     actions: [
-      task.best_version ? downloadButton(task.task, task.best_version, "Download model") : null,
+      task.best_version !== null && downloadButton(task.task, task.best_version, "Download model"),
       !task.ended && cancelButton(task.task),
     ],
   });
@@ -131,6 +147,7 @@ export function taskPage(number) {
     versions: /** @type {Api.VersionView[]} */ ([]),
     turns: /** @type {Api.TurnView[]} */ ([]),
     specification: /** @type {Api.SpecificationView | null} */ (null),
+    undoings: 0,
   };
   const run = RUN?.task === number ? RUN : undefined;
   const costs = new Later(() => api.costs(number));
@@ -141,13 +158,17 @@ export function taskPage(number) {
 
   return async () => {
     const task = await api.status(number);
+    const undoings = task.disputes.filter((dispute) => dispute.outcome === "undone").length;
+    if (undoings !== known.undoings) Object.assign(known, { versions: [], turns: [], undoings });
+    const bySites = task.scored_by === "sites";
     const firstOpen = known.turns.findIndex((turn) => !turn.closed);
-    const [versions, turns, specification, seats, series] = await Promise.all([
-      api.versions(number, known.versions),
+    const [versions, turns, specification, seats, series, siteScores] = await Promise.all([
+      api.versions(number, bySites ? [] : known.versions), // a site may report any version late
       task.started ? api.turns(number, firstOpen < 0 ? known.turns : known.turns.slice(0, firstOpen)) : [],
       known.specification ?? api.specification(number),
       api.credits(number),
       api.creditSeries(number),
+      bySites ? api.siteScores(number) : null,
     ]);
     Object.assign(known, { versions, turns, specification });
     costs.refresh();
@@ -156,21 +177,26 @@ export function taskPage(number) {
 
     function view() {
       const clock = taskClock(task, turns);
+      const scores = scoreTiles(task, run?.test);
+      const progress = task.started || !task.ended ? progressTiles(task, costs.value) : [];
       return [
         heading(task),
         task.state === "failed" && failureCard(task, turns, lastSubmissions.value ?? []),
-        scoreTiles(task),
-        predictionCard(specification, task.best_version ? "half" : undefined),
+        tiles(run ? scores : [...scores, ...progress]),
+        predictionCard(task, specification),
         resultCard(task),
+        disputesCard(number, task.disputes),
+        siteScores && siteScoresCard(siteScores),
         run && testCards(run, task.metric),
-        (task.started || !task.ended) && progressTiles(task, costs.value),
+        run && tiles(progress),
         scoreCard(task, versions, clock),
         (task.versions > 0 || !task.ended) && mapCard(task, seats),
         timelineCard(task, turns, clock),
         creditCard(task, seats, series),
         !task.ended && waitsCard(task),
         seats.length > 0 && nodesCard(seats, specification?.screened),
-        task.left_out.length > 0 && leftOutCard(task.left_out),
+        reasonsCard("Training fails", task.faults),
+        reasonsCard("Not taking part", task.left_out),
         submissions.length > 0 && submissionsCard(number, submissions, versions),
       ];
     }

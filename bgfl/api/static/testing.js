@@ -1,7 +1,7 @@
 // What a run measured on its test rows: where the model errs, and whether federating paid.
 
 import { card, h, note } from "#elements";
-import { advantage, counted, direction, metricName, score, sentence, tick, whole } from "#format";
+import { advantage, counted, direction, mainMetrics, metricName, score, sentence, tick, whole } from "#format";
 import { table } from "#table";
 
 /** @import * as Api from "answers" */
@@ -9,6 +9,7 @@ import { table } from "#table";
 
 const PLOT = { left: 72, top: 10, width: 400, height: 204 };
 const DARKEST = 55;
+const CLASSES_IN_HALF = 6;
 
 /** @param {Api.Confusion} confusion */
 function confusionMatrix({ classes, counts }) {
@@ -73,32 +74,46 @@ function errorsCard(errors, kind) {
   return card("Residuals", residualPlot(errors), { kind });
 }
 
-/** @param {Api.Baselines | null} baselines @param {string} metric @param {string} [kind] */
-function baselinesCard(baselines, metric, kind) {
+/** @param {Api.Baselines | null} baselines @param {string} metric */
+function baselinesCard(baselines, metric) {
   if (!baselines) return null;
   const { alone, federation, pooled } = baselines;
   const sites = Object.entries(alone).map(([name, scores]) => ({ who: `${name} alone`, scores }));
   const rows = [{ who: "Federation", scores: federation }, { who: "All rows pooled", scores: pooled }, ...sites];
   /** @type {Column<(typeof rows)[number]>[]} */
-  const columns = Object.keys(federation)
+  const columns = mainMetrics(federation)
     .filter((name) => name !== "loss")
     .map((name) => [sentence(metricName(name)), ({ scores }) => score(scores[name]), "number"]);
   const gained = sites.filter(
     ({ scores }) => !(metric in scores) || advantage(metric, federation[metric], scores[metric]) > 0,
   );
   const verdict = `By test ${metricName(metric)} (${direction(metric)}), the federation beat training alone for ${gained.length} of ${counted(sites.length, "site")}.`;
-  return card(
-    "Did federating pay?",
-    [
-      metric in federation && h("p.lead", null, verdict),
-      table("baselines", rows, [["Trained by", ({ who }) => who], ...columns], { key: ({ who }) => who, perPage: 12 }),
-    ],
-    { kind },
-  );
+  return card("Did federating pay?", [
+    metric in federation && h("p.lead", null, verdict),
+    table("baselines", rows, [["Trained by", ({ who }) => who], ...columns], { key: ({ who }) => who, perPage: 12 }),
+  ]);
+}
+
+/** @param {Record<string, number>} test @param {string} [kind] */
+function classesCard(test, kind) {
+  const classes = new Set(Object.keys(test).flatMap((name) => name.match(/^(?:precision|recall)_(.*)/s)?.[1] ?? []));
+  if (!classes.size) return null;
+  /** @type {Column<string>[]} */
+  const columns = [
+    ["Class", (name) => name],
+    ["Precision", (name) => score(test[`precision_${name}`]), "number"],
+    ["Recall", (name) => score(test[`recall_${name}`]), "number"],
+  ];
+  const about =
+    "Precision is the share of its predictions that were right, and recall the share of its test rows that were " +
+    "found. Higher is better.";
+  const rows = table("classes", [...classes], columns, { key: (name) => name, perPage: 10 });
+  return card("Each class", [rows, note(about)], { kind });
 }
 
 /** @param {Api.RunFacts} run @param {string} metric */
-export function testCards({ baselines, errors }, metric) {
-  const kind = baselines && errors ? "half" : undefined;
-  return [baselinesCard(baselines, metric, kind), errorsCard(errors, kind)];
+export function testCards({ baselines, errors, test }, metric) {
+  const classes = errors && "classes" in errors ? errors.classes : null;
+  const kind = classes && classes.length <= CLASSES_IN_HALF ? "half" : undefined;
+  return [baselinesCard(baselines, metric), errorsCard(errors, kind), classesCard(test, kind)];
 }

@@ -18,7 +18,7 @@ const LEGEND = [
   ["■", "--work", "training"],
   ["■", "--wait", "submitted, waiting for votes"],
   ["●", "--good", "made a version"],
-  ["✕", "--bad", "refused or expired"],
+  ["✕", "--bad", "refused, expired or undone"],
   ["■", "--idle", "leader replaced"],
   ["▼", "--ink", "new leader"],
 ];

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from bgfl.api.views import SpecificationView
 from bgfl.chain.state import Task
+from bgfl.client.views import SpecificationView
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.store import fetch_specification
 from bgfl.protocol.errors import BgflError
