@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?%?|")
 
 SCORES = {"shared": "validation", "sites": "sites'"}
 """What a task's scores are called."""
+ROWS = {"shared": "shared validation rows", "sites": "each site's own rows"}
 
 
 def plain(text: str) -> str:

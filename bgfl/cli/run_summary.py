@@ -14,6 +14,8 @@ _VERSIONS_SHOWN = 10
 def show_summary(summary: RunSummary) -> None:
     if summary.nodes:
         _show_nodes(summary)
+    if summary.site_scores:
+        _show_site_scores(summary)
     if summary.history:
         _show_scores(summary)
     if summary.baselines:
@@ -53,6 +55,16 @@ def _show_nodes(summary: RunSummary) -> None:
             )
             for node in sorted(summary.nodes, key=lambda node: node.group)
         ),
+    )
+
+
+def _show_site_scores(summary: RunSummary) -> None:
+    reported = summary.site_scores
+    names = list(dict.fromkeys([summary.metric, *main_metrics(name for each in reported.values() for name in each)]))
+    say()
+    say_table(
+        ("On its own rows", *names),
+        ((node.name, *(figure(reported.get(node.address, {}).get(name)) for name in names)) for node in summary.nodes),
     )
 
 

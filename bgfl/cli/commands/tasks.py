@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bgfl.cli.options import ConsortiumFile, TaskNumber, client_for
-from bgfl.cli.output import AsJson, counted, figure, one_line, say, say_json, say_table
+from bgfl.cli.output import ROWS, SCORES, AsJson, counted, figure, one_line, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from bgfl.client.views import Credit, NodeView, TaskStatus, Wait, Who
+    from bgfl.client.views import Credit, NodeView, TaskStatus, Wait
 
 app = typer.Typer()
 
@@ -86,11 +86,18 @@ def _show_status(task: TaskStatus) -> None:
         say(f"Privacy   {task.privacy} at most, for each site")
     if task.started:
         say(f"Progress  round {task.round} of {task.rounds}, {counted(task.versions, 'version')}")
+        say(f"Updates   {task.aggregation}")
+        say(f"Scores    on {ROWS[task.scored_by]}")
     else:
         say(f"Joined    {counted(task.nodes, 'node')}")
     if task.best_version is not None:
-        say(f"Best      version {task.best_version}, validation {task.metric} {figure(task.best_score)}")
+        say(f"Best      version {task.best_version}, {SCORES[task.scored_by]} {task.metric} {figure(task.best_score)}")
         say(f"CID       {task.model_cid}")
+    if task.vetting:
+        say(f"Check     {task.vetting.state.capitalize()}. {task.vetting.summary}")
+        for heading, names in (("Accepted", task.vetting.accepted_by), ("Opposed", task.vetting.opposed_by)):
+            if names:
+                say(f"{heading:9} by {one_line(_some(names))}")
     if task.groups:
         say()
         rows = (
@@ -99,7 +106,8 @@ def _show_status(task: TaskStatus) -> None:
         say_table(("Group", "Nodes", "Leader", "Turn", "State"), rows)
     if task.waiting:
         say()
-        say_table(("Waiting for", "From", "Until"), ((_what(w), _names(w.who), _when(w.until)) for w in task.waiting))
+        waits = ((_what(wait), _some([node.name for node in wait.who]), _when(wait.until)) for wait in task.waiting)
+        say_table(("Waiting for", "From", "Until"), waits)
     if task.faults:
         say()
         say_table(("Training fails at", "With (its own log has the rest)"), ((n.name, n.reason) for n in task.faults))
@@ -147,9 +155,9 @@ def _what(wait: Wait) -> str:
     }[wait.what]
 
 
-def _names(nodes: Sequence[Who]) -> str:
-    more = len(nodes) - _NAMES_SHOWN
-    return ", ".join(node.name for node in nodes[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
 
 
 def _when(until: datetime) -> str:
