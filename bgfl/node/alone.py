@@ -1,8 +1,11 @@
 """What a site would have got without the others. It is worked out at the site, and sent nowhere."""
 
+from collections import deque
+
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Task
 from bgfl.ipfs.store import TaskStore
+from bgfl.learning.central import steps_alone
 from bgfl.node.joining import CannotJoinError, check_can_follow, hold_out_for, load_rows, offered_dataset, own_file
 from bgfl.node.site import Site
 from bgfl.protocol.errors import InputError
@@ -20,7 +23,6 @@ def score_alone(site: Site, chain: Chain, task: Task, store: TaskStore) -> dict[
     if rows.held_out is None:
         raise InputError("this site has too few rows to hold any out, so it has nothing to score on")
     context = TaskContext(task, chain.connection.scope(task.number), store)
-    learner, weights, steps = context.new_learner(), context.model(0), context.settings.step.count
-    for step in range(max(1, task.round) * steps):
-        weights = learner.train(weights, rows, seed=step, round=1 + step // steps)
+    learner = context.new_learner()
+    (weights,) = deque(steps_alone(learner, context.model(0), rows, context.settings, max(1, task.round)), maxlen=1)
     return learner.report(weights, rows.held_out)

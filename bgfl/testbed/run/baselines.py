@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from bgfl.api.run_facts import Baselines
 from bgfl.data.rows import Rows
+from bgfl.learning.central import steps_alone
 from bgfl.publisher.drafting import Draft
 
 
@@ -27,10 +28,8 @@ def measure_baselines(
 def _train_centrally(draft: Draft, rows: Rows, test: Rows) -> dict[str, float]:
     """With the task's model, first weights, settings and number of steps, and its way to pick the best version."""
     learner, settings, label = draft.start.learner, draft.settings, draft.label
-    weights = best = draft.start.weights
-    best_score, best_step = -math.inf, 0
-    for step in range(settings.stop.rounds * settings.step.count):
-        weights = learner.train(weights, rows, seed=(settings.seed << 24) + step, round=1 + step // settings.step.count)
+    best, best_score, best_step = draft.start.weights, -math.inf, 0
+    for step, weights in enumerate(steps_alone(learner, draft.start.weights, rows, settings, settings.stop.rounds)):
         score = label.to_chain(learner.metrics(weights, draft.validation)[label.metric])
         if score > best_score or label.scored_by == "sites":  # with no rows to pick by, the last
             best, best_score, best_step = weights, score, step
