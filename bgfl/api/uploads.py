@@ -41,8 +41,7 @@ class UploadPublisher:
             if validation:
                 with (rows := folder / f"validation{ending[0] if ending else ''}").open("wb") as file:
                     shutil.copyfileobj(validation, file)
-            with USING_PYTORCH:
-                draft = self._client.draft(settings, rows)
+            draft = self._client.draft(settings, rows, working=USING_PYTORCH)
         number = self._client.open(draft)
         self._start_later(number)
         return number
@@ -88,5 +87,7 @@ def _settings(upload: BinaryIO, path: Path) -> TaskSettings:
         raise InputError(f"a task file has at most {_MAX_TASK_FILE_BYTES:,} bytes")
     settings = TaskSettings.from_user(read_toml(path) | {"validation": None}, path.name)  # the upload stands for it
     if settings.model_dump() != settings.without_paths().model_dump():
-        raise InputError("a task that names a model file or starting weights can only be published with `bgfl publish`")
+        raise InputError(
+            "a task that names a model file, weights or an example can only be published with `bgfl publish`"
+        )
     return settings

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from html import escape
 
 from bgfl.cli.output import figure, one_line, say, say_table
-from bgfl.protocol.statistics import ColumnStatistics, Statistics
+from bgfl.protocol.statistics import ColumnStatistics
 from bgfl.publisher.surveying import SurveyResult
 
 _LEVELS, _CATEGORIES_IN_A_LINE, _CATEGORIES_IN_A_PLOT = " ▁▂▃▄▅▆▇█", 4, 30
@@ -29,22 +29,18 @@ def show_statistics(found: SurveyResult) -> None:
         say(f"Each example is an array of shape {arrays.shape}.")
     say_table(
         ("Column", "Kind", "Gaps", "Mean", "Deviation", "Values"),
-        ((each.name, each.kind, f"{each.gaps:,}", *_moments(each), _sketch(each)) for each in _columns(found.pooled)),
+        ((each.name, each.kind, f"{each.gaps:,}", *_moments(each), _sketch(each)) for each in found.pooled.all_columns),
     )
     say(_WITHHELD)
 
 
 def statistics_page(found: SurveyResult) -> str:
     title, notes = f"Statistics of {escape(found.dataset)}", escape(" ".join([*found.notes, _WITHHELD]))
-    plots = "".join(map(_plot, _columns(found.pooled)))
+    plots = "".join(map(_plot, found.pooled.all_columns))
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
         f"<h1>{title}</h1><p>{notes}</p><main>{plots}</main></html>\n"
     )
-
-
-def _columns(pooled: Statistics) -> list[ColumnStatistics]:
-    return list(filter(None, (pooled.target, *pooled.columns)))
 
 
 def _moments(column: ColumnStatistics) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -119,10 +119,11 @@ class Client:
         self, dataset: str, data: DataSettings | None = None, participants: Sequence[str] = (), seconds: float = 120
     ) -> SurveyResult:
         """The pooled statistics of the sites that list this publisher. It waits so many seconds at most."""
+        from bgfl.publisher.asking import Asker
         from bgfl.publisher.surveying import survey
 
         question = Question.from_user({"dataset": dataset, "data": data or DataSettings()}, "the question")
-        return survey(self.signer, self.kubo, question, participants, seconds)
+        return survey(Asker(self.signer, self.kubo, seconds), question, participants)
 
     def scores(self, task: int, version: int | None = None) -> views.SiteScores:
         """What each site reported for a version, by default the result, on its own rows."""
@@ -136,27 +137,30 @@ class Client:
         self.start(number)
         return number
 
-    def draft(self, task: TaskInput, validation: Data | None = None, note: Notes = unsaid) -> Draft:
+    def draft(
+        self,
+        task: TaskInput,
+        validation: Data | None = None,
+        note: Notes = unsaid,
+        *,
+        working: AbstractContextManager[object] | None = None,
+    ) -> Draft:
         """Finds what is wrong with a task, and publishes nothing. `note` hears what was chosen for the user.
 
-        With no validation rows, it asks the sites for their statistics.
+        It asks the sites for their categories, and with no rows to go by for all their statistics.
+        `working` is held while it reads rows or builds the model, and not while it waits for them.
         """
-        from bgfl.data.sources import choose_data_settings, source_of
-        from bgfl.publisher.drafting import draft_task
-        from bgfl.publisher.initial_model import model_code
+        from bgfl.publisher.planning import Planner
 
         if isinstance(task, dict):
             task = TaskSettings.from_user(task, "the task")
         settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
+        planner = Planner(lambda: self.signer, self.kubo, note, working or nullcontext())
         rows = settings.validation or BY_SITES if validation is None else validation
         if isinstance(rows, Path | str) and str(rows) == BY_SITES:
-            draft = self._draft_for_sites(settings, note)
+            draft = planner.without_rows(settings)
         else:
-            source = source_of(rows, settings.data, model_code(settings.model))
-            data, notes = choose_data_settings(source, settings.data)
-            draft = draft_task(settings.model_copy(update={"data": data}), source)
-            for text in notes:
-                note(text)
+            draft = planner.with_rows(settings, rows, "shared")
         for text in draft.start.notes:
             note(text)
         return draft
@@ -323,16 +327,6 @@ class Client:
         chain = Chain(self.connection, self.identity)
         chain.reader = self.reader
         return chain
-
-    def _draft_for_sites(self, settings: TaskSettings, note: Notes) -> Draft:
-        from bgfl.publisher.drafting import check_suits_sites, draft_for_sites
-
-        check_suits_sites(settings)
-        note("No validation rows are shared, so each site scores on its own. Asking for their statistics.")
-        found = self.stats(settings.dataset, settings.data, settings.selection.participants, settings.selection.window)
-        for text in found.notes:
-            note(text)
-        return draft_for_sites(settings, found.pooled)
 
     def _settled(self, number: int) -> Task:
         """The task, once the sites' last reports are in if it has ended."""

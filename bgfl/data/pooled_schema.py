@@ -4,26 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from bgfl.data.cells import in_natural_order, label_key
+from bgfl.data.cells import in_natural_order, label_key, name_key
 from bgfl.data.columns import MOST_CATEGORIES, usable_scale
 from bgfl.data.preprocessing import table_schema
-from bgfl.data.raw import listed
-from bgfl.data.rows import Rows
-from bgfl.data.targets import class_fields
+from bgfl.data.raw import listed, quoted
+from bgfl.data.targets import class_fields, label, several_fields
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.schema import Column, Scaling, Schema
+from bgfl.protocol.schema import Column, Scaling, Schema, Target
 from bgfl.protocol.statistics import ColumnStatistics, Spread, Statistics
 
-_STAND_INS = 64
 _WITHHELD = "A site withholds what covers fewer rows than its `min_rows`"
 
 
 def schema_from(pooled: Statistics, data: DataSettings) -> Schema:
     if pooled.target is None:
         raise DataError("say which column to predict, with data.target")
-    target = _target(pooled.target, data)
-    data = data.model_copy(update={"kind": target["kind"]})
+    target = _several(pooled, data) if pooled.further_targets else _target(pooled.target, data)
+    data = data.model_copy(update={"kind": "regression" if target["kind"] == "regression" else "classification"})
     if arrays := pooled.arrays:
         means, scales = zip(*(_scaling(each if data.scale else None) for each in arrays.spreads), strict=True)
         scaling = Scaling(axis=arrays.axis, means=means, scales=scales)
@@ -35,12 +33,17 @@ def schema_from(pooled: Statistics, data: DataSettings) -> Schema:
     return table_schema(data.model_copy(update={"categories": categories}), columns, target)
 
 
-def stand_in_rows(schema: Schema) -> Rows:
-    """Random ones, on which to try the model before it is published."""
-    random, count = np.random.default_rng(0), max(_STAND_INS, len(schema.classes))
-    y = np.arange(count) % len(schema.classes) if schema.classes else random.standard_normal(count, np.float32)
-    x = random.standard_normal((count, *schema.input_shape), np.float32)
-    return Rows(x if schema.data.scale else np.zeros_like(x), y)
+def with_sites_categories(schema: Schema, pooled: Statistics) -> Schema:
+    """For a schema that was fitted to other rows than the sites'."""
+    theirs = {name_key(each.name): each for each in pooled.columns if each.categories}
+    columns = tuple(
+        _with_categories(each, theirs[key], pooled.rows)
+        if each.kind == "category" and (key := name_key(each.name)) in theirs
+        else each
+        for each in schema.columns
+    )
+    shape = (*schema.input_shape[:-1], sum(each.width for each in columns))
+    return schema.model_copy(update={"columns": columns, "input_shape": shape}) if columns else schema
 
 
 def _target(target: ColumnStatistics, data: DataSettings) -> dict[str, Any]:
@@ -48,10 +51,21 @@ def _target(target: ColumnStatistics, data: DataSettings) -> dict[str, Any]:
         if len(classes := _ordered(list(target.categories))) < 2:
             raise DataError(f"a classification needs two classes, but the sites show {listed(classes)}. {_WITHHELD}")
         return class_fields(classes, np.array([target.categories[name] for name in classes]), data)
+    quantity = _quantity(target, data)
+    return {"kind": "regression", "target_mean": quantity.mean, "target_scale": quantity.scale}
+
+
+def _several(pooled: Statistics, data: DataSettings) -> dict[str, Any]:
+    if pooled.targets[0].kind != "category":
+        return several_fields([_quantity(each, data) for each in pooled.targets])
+    return several_fields([label(each.name, _ordered(list(each.categories)), "the sites") for each in pooled.targets])
+
+
+def _quantity(target: ColumnStatistics, data: DataSettings) -> Target:
     if target.spread is None:
-        raise DataError(f"no site has enough values of the target. {_WITHHELD}")
+        raise DataError(f"no site has enough values of the target {quoted(target.name)}. {_WITHHELD}")
     mean, scale = _scaling(_capped(target.spread, data.cap))
-    return {"kind": "regression", "target_mean": mean, "target_scale": scale}
+    return Target(name=target.name, mean=mean, scale=scale)
 
 
 def _capped(spread: Spread, cap: float | None) -> Spread:
@@ -66,18 +80,24 @@ def _capped(spread: Spread, cap: float | None) -> Spread:
 
 def _column(pooled: ColumnStatistics, rows: int, data: DataSettings) -> Column | None:
     if pooled.kind == "category":
-        names = list(pooled.categories)[:MOST_CATEGORIES]
-        rare = 1 - sum(pooled.categories[name] for name in names) / max(1, rows - pooled.gaps)
-        column = Column(
-            name=pooled.name, kind="category", categories=_ordered(names), rare_share=round(max(0, rare), 2)
-        )
-        return column if names else None
+        column = _with_categories(Column(name=pooled.name, kind="category"), pooled, rows)
+        return column if column.categories else None
     if pooled.spread is None:
         return None
     mean, scale = _scaling(pooled.spread if data.scale or pooled.kind == "date" else None)
     dates = pooled.model_dump(include={"trend", "cycles"}) if pooled.kind == "date" else {}
     column = Column(name=pooled.name, kind=pooled.kind, mean=mean, scale=scale, marks_missing=pooled.gaps > 0, **dates)
     return column if column.width else None
+
+
+def _with_categories(column: Column, pooled: ColumnStatistics, rows: int) -> Column:
+    """Its own stay, and the sites' commonest fill the room that is left."""
+    counts = {label_key(name): count for name, count in pooled.categories.items()}
+    own = set(map(label_key, column.categories))
+    names = [*column.categories, *(name for name in pooled.categories if label_key(name) not in own)][:MOST_CATEGORIES]
+    rare = 1 - sum(counts.get(label_key(name), 0) for name in names) / max(1, rows - pooled.gaps)
+    share = min(round(max(0, rare), 2), column.rare_share if len(names) == len(own) else 1)
+    return column.model_copy(update={"categories": _ordered(names), "rare_share": share})
 
 
 def _scaling(spread: Spread | None) -> tuple[float, float]:

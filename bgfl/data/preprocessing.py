@@ -113,15 +113,8 @@ def _check_room(source: Source, what: str, values: int, remedy: str) -> None:
 
 def _fit_own(source: OwnSource, data: DataSettings) -> Schema:
     if not source.as_given:
-        if not source.has_pairs:
-            raise DataError(
-                f"{source.origin}: the built-in loop takes pairs of an array, always of one shape, and a target. "
-                "For other examples, define train(model, rows, step) and evaluate(model, rows)"
-            )
-        assert source.first is not None
-        count = min(len(source), max(_LEAST_SAMPLE, _SAMPLE_VALUES // source.first.size))
-        some = source.inputs(np.linspace(0, len(source) - 1, count).astype(np.int64))
-        return Schema(data=data, **fit_target(source, data), **fit_arrays(some.reshape(count, *_shape(source)), data))
+        some = sample_inputs(source, _LEAST_SAMPLE)
+        return Schema(data=data, **fit_target(source, data), **fit_arrays(some, data))
     is_token = source.first is not None and source.first.dtype in (np.int32, np.int64)
     return Schema(
         data=data.model_copy(update={"scale": False}),
@@ -131,6 +124,18 @@ def _fit_own(source: OwnSource, data: DataSettings) -> Schema:
         own=OwnCode(as_given=True, integer_inputs=is_token),
         **fit_target(source, data) if source.has_pairs else {"kind": "custom"},
     )
+
+
+def sample_inputs(source: OwnSource, least: int) -> Array:
+    """From all parts of the rows, and `least` of them even if they are large."""
+    if not source.has_pairs:
+        raise DataError(
+            f"{source.origin}: the built-in loop takes pairs of an array, always of one shape, and a target. "
+            "For other examples, define train(model, rows, step) and evaluate(model, rows)"
+        )
+    assert source.first is not None
+    count = min(len(source), max(least, _SAMPLE_VALUES // source.first.size))
+    return source.inputs(np.linspace(0, len(source) - 1, count).astype(np.int64)).reshape(count, *_shape(source))
 
 
 def _shape(source: OwnSource) -> tuple[int, ...]:

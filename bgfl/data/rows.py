@@ -107,7 +107,9 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """With their x and targets, and not in the form that `load_data` gave."""
+        """Rows that only a task's own code reads cannot be joined, so the first of them stand for all."""
+        if parts[0].given is not None:
+            return parts[0]
         several = None if parts[0].several is None else np.concatenate([part.targets for part in parts])
         return cls(np.concatenate([part.x for part in parts]), np.concatenate([p.y for p in parts]), several=several)
 

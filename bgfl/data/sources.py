@@ -22,7 +22,7 @@ from bgfl.protocol.tensors import Array
 
 __all__ = ["Source", "choose_data_settings", "hold_out", "read_source", "read_test", "source_from_arrays", "strata"]
 
-Data = Path | str | pd.DataFrame | Array | tuple[ArrayLike, ArrayLike]
+Data = Source | Path | str | pd.DataFrame | Array | tuple[ArrayLike, ArrayLike]
 
 
 def read_source(
@@ -51,6 +51,8 @@ def read_source(
 
 def source_of(given: Data, data: DataSettings, code: bytes | None = None, expected: Iterable[str] = ()) -> Source:
     """A path is read by `read_source`. What is in memory already stands for what `load_data` would give."""
+    if isinstance(given, Source):
+        return given
     if isinstance(given, Path | str):
         return read_source(given, data, code, expected)
     if isinstance(given, pd.DataFrame):

@@ -1,7 +1,7 @@
 """A site's statistics. The publisher's settings must not make any of them a query about fewer than `least` rows."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,12 @@ from bgfl.data.cells import is_missing, is_number, label_key, labels, name_key
 from bgfl.data.choices import input_names, is_no_input, kind_of
 from bgfl.data.columns import DAYS_FOR_A_TREND, MOST_CATEGORIES, column_kind
 from bgfl.data.dates import cycles_in
-from bgfl.data.preprocessing import fit_arrays
-from bgfl.data.raw import Arrays, Source, Table
+from bgfl.data.preprocessing import fit_arrays, sample_inputs
+from bgfl.data.raw import Arrays, OwnSource, Source, Table
 from bgfl.data.targets import MOST_CLASSES
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
-from bgfl.protocol.statistics import ArrayStatistics, ColumnStatistics, Spread, Statistics
+from bgfl.protocol.statistics import ArrayStatistics, ColumnStatistics, Form, Spread, Statistics
 from bgfl.protocol.tensors import Array
 
 _BINS = 16
@@ -27,25 +27,47 @@ def summarise(source: Source, data: DataSettings, least: int, offered: Collectio
     """`offered` has the keys of the columns that may be described."""
     if len(source) < 3 * least:
         raise DataError(f"{source.origin} has {len(source)} rows, and statistics need {3 * least}")
-    target = _target(source, data, least) if data.target or isinstance(source, Arrays) else None
-    if isinstance(source, Arrays):
-        return Statistics(rows=len(source), target=target, arrays=_arrays(source.x, data, least))
-    assert isinstance(source, Table)
-    names = (
-        input_names(source, data)
-        if target
-        else [n for n in source.frame.columns if n not in map(source.find, data.drop)]
-    )
-    columns = (_input(source, name, data, least) for name in names if offered is None or name_key(name) in offered)
-    return Statistics(rows=len(source), target=target, columns=tuple(filter(None, columns)))
+    guide = source.guide if isinstance(source, OwnSource) else source
+    is_labelled = guide.y is not None if isinstance(guide, Arrays) else bool(data.target)
+    targets = [_target(source, cells, data, least) for cells in source.targets(data)] if is_labelled else []
+    found = Statistics(rows=len(source), target=next(iter(targets), None), further_targets=tuple(targets[1:]))
+    if isinstance(guide, Table):
+        dropped = {*map(guide.find, data.drop)}
+        names = input_names(guide, data) if targets else [name for name in guide.frame.columns if name not in dropped]
+        columns = (_input(guide, name, data, least) for name in _among(names, offered))
+        found = found.model_copy(update={"columns": tuple(filter(None, columns))})
+    if isinstance(source, OwnSource) and source.as_given:
+        return found.model_copy(update={"form": _form(source, least, offered)})
+    if isinstance(source, Arrays | OwnSource):
+        x = source.x if isinstance(source, Arrays) else sample_inputs(source, 3 * least)
+        return found.model_copy(update={"arrays": _arrays(x, data, least)})
+    return found
 
 
-def _target(source: Source, data: DataSettings, least: int) -> ColumnStatistics:
-    cells = source.target(data)
+def file_form(source: Source, suffix: str, offered: Collection[str] | None) -> Form:
+    header = _among(source.frame.columns, offered) if isinstance(source, Table) else ()
+    return Form(holder="file", suffix=suffix, header=header)
+
+
+def _form(source: OwnSource, least: int, offered: Collection[str] | None) -> Form | None:
+    from bgfl.data.forms import form_of  # it imports PyTorch
+
+    if isinstance(source.guide, Table):
+        return Form(holder="DataFrame", header=_among(source.guide.frame.columns, offered))
+    return form_of(source, least)
+
+
+def _among(names: Iterable[str], offered: Collection[str] | None) -> tuple[str, ...]:
+    return tuple(name for name in names if offered is None or name_key(name) in offered)
+
+
+def _target(source: Source, cells: pd.Series, data: DataSettings, least: int) -> ColumnStatistics:
     data = _with_common_markers(cells, data, least)
-    if kind_of(source, data) == "classification":
-        return _categories(cells, data, least, MOST_CLASSES)
-    return _quantity(str(cells.name), source.numbers(cells, data), least)
+    if kind_of(source, data) != "classification":
+        return _quantity(str(cells.name), source.numbers(cells, data), least)
+    if isinstance(source, OwnSource) and source.as_given and source.has_pairs and source.class_names:
+        cells = cells.map({index: f"{index} {name}" for index, name in enumerate(source.class_names)})
+    return _categories(cells, data, least, MOST_CLASSES)
 
 
 def _input(table: Table, name: str, data: DataSettings, least: int) -> ColumnStatistics | None:

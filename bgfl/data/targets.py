@@ -22,9 +22,9 @@ def fit_target(source: Source, data: DataSettings) -> dict[str, Any]:
     """The fields of a schema that describe it."""
     columns, is_quantity = source.targets(data), kind_of(source, data) == "regression"
     if len(columns) > 1:
-        targets = [(_quantity if is_quantity else _label)(source, cells, data) for cells in columns]
-        largest = max(target.scale for target in targets)
-        return {"kind": "regression" if is_quantity else "multilabel", "targets": targets, "target_scale": largest}
+        if is_quantity:
+            return several_fields([_quantity(source, cells, data) for cells in columns])
+        return several_fields([label(str(cells.name), labels(cells, data)[1], source.origin) for cells in columns])
     if is_quantity:
         target = _quantity(source, columns[0], data)
         return {"kind": "regression", "target_mean": target.mean, "target_scale": target.scale}
@@ -40,6 +40,11 @@ def fit_target(source: Source, data: DataSettings) -> dict[str, Any]:
     return class_fields(classes, np.bincount(codes[codes >= 0], minlength=len(classes)), data)
 
 
+def several_fields(targets: Sequence[Target]) -> dict[str, Any]:
+    kind, largest = "multilabel" if targets[0].classes else "regression", max(target.scale for target in targets)
+    return {"kind": kind, "targets": targets, "target_scale": largest}
+
+
 def class_fields(classes: Sequence[str], counts: Array, data: DataSettings) -> dict[str, Any]:
     counts = counts.clip(min=1)
     balanced = has_rare_class(counts) if data.balance == "auto" else data.balance
@@ -53,12 +58,17 @@ def encode_target(source: Source, schema: Schema) -> tuple[Array, Array | None, 
     if len(columns) != len(targets):
         raise DataError(f"{source.origin} has {len(columns)} targets for each row, but this task has {len(targets)}")
     if isinstance(source, OwnSource) and schema.own.as_given and schema.classes:
-        if source.class_names not in ((), schema.classes):
+        if source.class_names and not _are_named_alike(source.class_names, schema.classes):
             raise DataError(f"{source.origin} numbers the classes {listed(source.class_names)}, unlike this task")
         targets = (Target(name="y", classes=tuple(map(str, range(len(schema.classes))))),)
     encoded = [_encoded(source, cells, target, schema.data) for cells, target in zip(columns, targets, strict=True)]
     values, missing = zip(*encoded, strict=True)
     return values[0], np.column_stack(values).astype(np.float32) if schema.targets else None, np.any(missing, axis=0)
+
+
+def _are_named_alike(own: Sequence[str], due: Sequence[str]) -> bool:
+    """A class that every site withholds is known to the task by its index alone."""
+    return len(own) == len(due) and all(due[index] in (name, str(index)) for index, name in enumerate(own))
 
 
 def _encoded(source: Source, cells: pd.Series, target: Target, data: DataSettings) -> tuple[Array, Array]:
@@ -82,14 +92,13 @@ def _quantity(source: Source, cells: pd.Series, data: DataSettings) -> Target:
     return Target(name=str(cells.name), mean=mean, scale=scale)
 
 
-def _label(source: Source, cells: pd.Series, data: DataSettings) -> Target:
-    """A label that is rare may be absent from the validation rows."""
-    classes = labels(cells, data)[1]
+def label(name: str, classes: Sequence[str], origin: str) -> Target:
+    """One of several. If it is rare, the rows at hand may lack it."""
     keys = set(map(label_key, classes))
     usual = [pair for pair in (("0", "1"), ("no", "yes")) if len(keys) == 1 and keys < set(pair)]
     if len(classes) != 2 and not usual:
         raise DataError(
-            f"{source.origin}: each of several targets must be a quantity, or each have two values, "
-            f"but '{cells.name}' has {len(classes)}: {listed(classes, 5)}"
+            f"{origin}: each of several targets must be a quantity, or each have two values, "
+            f"but '{name}' has {len(classes)}: {listed(list(classes), 5)}"
         )
-    return Target(name=str(cells.name), classes=usual[0] if usual else tuple(classes))
+    return Target(name=name, classes=usual[0] if usual else tuple(classes))

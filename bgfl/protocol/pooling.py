@@ -16,15 +16,16 @@ _MOST_BINS, _MOST_CATEGORIES = 32, 1000
 
 @dataclass(frozen=True)
 class Voice[T]:
-    """What one node said. `rows` is capped, as in a task."""
+    """What one node said. `rows` is capped, as in a task. A masked sum has several `votes`."""
 
     node: str
     organisation: str
     rows: float
     said: T
+    votes: int = 1
 
     def on[U](self, part: U) -> Voice[U]:
-        return Voice(self.node, self.organisation, self.rows, part)
+        return Voice(self.node, self.organisation, self.rows, part, self.votes)
 
 
 class Pool:
@@ -42,14 +43,17 @@ class Pool:
         for voice in voices:
             for column in voice.said.columns:
                 by_name[self._name_key(column.name)][voice.node] = voice.on(column)
-        targets = [each.on(each.said.target) for each in voices if each.said.target]
+        labelled = _commonest([each.on(each.said.targets) for each in voices], len)
+        targets = [self._column([each.on(each.said[at]) for each in labelled]) for at in range(len(labelled[0].said))]
         arrays = [each.on(each.said.arrays) for each in voices if each.said.arrays]
         columns = [list(each.values()) for each in by_name.values()]
         return Statistics(
             rows=_total(each.said.rows for each in voices),
-            target=self._column(targets) if _are_most(targets, voices) else None,
+            target=targets[0] if targets else None,
+            further_targets=tuple(targets[1:]),
             columns=tuple(self._column(each) for each in columns if _are_most(each, voices)),
             arrays=self._arrays(arrays) if _are_most(arrays, voices) else None,
+            form=_commonest(voices, lambda said: said.form)[0].said.form,
         )
 
     def _column(self, voices: Sequence[Voice[ColumnStatistics]]) -> ColumnStatistics:
@@ -59,7 +63,7 @@ class Pool:
             name=name,
             kind=voices[0].said.kind,
             gaps=_total(each.said.gaps for each in voices),
-            spread=self._spread(name, [each.on(each.said.spread) for each in voices if each.said.spread]),
+            spread=self.spread(name, [each.on(each.said.spread) for each in voices if each.said.spread]),
             categories=self._categories(voices),
             trend=any(each.said.trend for each in voices),
             cycles=tuple(sorted({cycle for each in voices for cycle in each.said.cycles})),
@@ -80,9 +84,9 @@ class Pool:
         voices = _commonest(voices, lambda arrays: (arrays.layout, arrays.shape, arrays.axis, len(arrays.spreads)))
         first = voices[0].said
         parts = ([each.on(each.said.spreads[index]) for each in voices] for index in range(len(first.spreads)))
-        return first.model_copy(update={"spreads": tuple(self._spread("x", part) for part in parts)})
+        return first.model_copy(update={"spreads": tuple(self.spread("x", part) for part in parts)})
 
-    def _spread(self, name: str, voices: Sequence[Voice[Spread]]) -> Spread | None:
+    def spread(self, name: str, voices: Sequence[Voice[Spread]]) -> Spread | None:
         if not voices:
             return None
         centre = _middle([each.on(each.said.mean) for each in voices])
@@ -113,8 +117,8 @@ def _histogram(spreads: Sequence[Spread]) -> tuple[int, dict[int, int]]:
 def _middle(voices: Sequence[Voice[float]]) -> float:
     values = defaultdict(list)
     for voice in voices:
-        values[voice.organisation].append(voice.said)
-    return median(map(median, values.values()))
+        values[voice.organisation, voice.votes].append(voice.said)
+    return median(median(said) for (_, votes), said in values.items() for _ in range(votes))
 
 
 def _commonest[T](voices: Sequence[Voice[T]], view: Callable[[T], Hashable]) -> list[Voice[T]]:
@@ -129,7 +133,7 @@ def _are_most[T](some: Sequence[Voice[T]], everyone: Sequence[Voice[Statistics]]
 
 
 def _organisations[T](voices: Sequence[Voice[T]]) -> int:
-    return len({each.organisation for each in voices})
+    return sum({each.organisation: each.votes for each in voices}.values())
 
 
 def _total(counts: Iterable[int]) -> int:

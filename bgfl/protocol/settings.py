@@ -79,6 +79,9 @@ class TaskSettings(Record):
     validation: str | None = Field(
         None, description="Rows that every participant reads. With none, each site scores on rows of its own."
     )
+    example: str | None = Field(
+        None, description="With no validation rows: made-up or public ones that fix the schema. They are not sent."
+    )
     metric: Metric | None = Field(None, description="Picks the best version; by default it suits the data.")
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the groups and the shuffling.")
     strategy: Strategy = Field("bgfl", description="How a group combines its updates.")
@@ -167,7 +170,7 @@ class TaskSettings(Record):
         return self.changed({name: None for path in PATH_SETTINGS if (name := ".".join(path)) in names})
 
 
-PATH_SETTINGS = (("validation",), ("model", "file"), ("model", "start_from"))
+PATH_SETTINGS = (("validation",), ("example",), ("model", "file"), ("model", "start_from"))
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:

@@ -18,8 +18,11 @@ class CodeTrust(Record):
     publishers: tuple[str, ...] = Field((), description="Addresses whose model files may all be run.")
 
     def check(self, specification: Specification, publisher: str) -> None:
-        digest = specification.code_digest
-        if digest and not is_listed(digest, self.code) and not is_listed(publisher, self.publishers):
+        if digest := specification.code_digest:
+            self.check_digest(digest, publisher)
+
+    def check_digest(self, digest: str, publisher: str) -> None:
+        if not is_listed(digest, self.code) and not is_listed(publisher, self.publishers):
             raise UnapprovedCodeError(f"the task brings code that has not been approved; its SHA-256 is {digest}")
 
 

@@ -5,8 +5,6 @@ import time
 from dataclasses import dataclass
 
 from bgfl.chain.state import Requirements, Rules
-from bgfl.data.model_file import run_model_file
-from bgfl.data.pooled_schema import schema_from, stand_in_rows
 from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
 from bgfl.data.sources import Source
@@ -14,10 +12,9 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MAX_TENSORS, MAX_VALIDATION_BYTES, MIB
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.schema import Blueprint, Schema
-from bgfl.protocol.settings import TaskSettings
-from bgfl.protocol.statistics import Statistics
+from bgfl.protocol.settings import BY_SITES, TaskSettings
 from bgfl.protocol.task import MAX_SCORE, Label, ScoredBy
-from bgfl.publisher.initial_model import Start, blueprint_for, chosen_metric, model_code, plan_blueprint, prepare_model
+from bgfl.publisher.initial_model import Start, chosen_metric, plan_blueprint, prepare_model
 from bgfl.split.network import LayerRow
 
 _SIGNIFICANT_DECIMALS = 6
@@ -33,7 +30,7 @@ class Draft:
     settings: TaskSettings
     schema: Schema
     validation: Rows
-    """Where the sites score, random stand-ins that are not published."""
+    """Where the sites score, made-up or example rows, which are not published."""
     start: Start
     label: Label
 
@@ -71,33 +68,10 @@ class Draft:
 def draft_task(settings: TaskSettings, validation: Source) -> Draft:
     """`settings.data` has been through `choose_data_settings`."""
     blueprint = plan_blueprint(settings, validation)
-    return _draft(settings, blueprint, encode(validation, blueprint.data_schema), "shared")
+    return draft_on(settings, blueprint, encode(validation, blueprint.data_schema), "shared")
 
 
-def check_suits_sites(settings: TaskSettings) -> None:
-    """Refuses what voters could only do with rows in common, or sites only by code that they have not yet approved."""
-    functions = run_model_file(model_code(settings.model))
-    needs_rows = {
-        "stop.target": settings.stop.target is not None,
-        "stop.patience": settings.stop.patience,
-        'verify = "light"': settings.verify == "light",
-        'credit = "sigmoid"': settings.credit_rule == "sigmoid",
-        "imdus.claims": settings.imdus.claims,
-        "privacy.epsilon": settings.privacy.guarantee,
-        "split": settings.split != "off",
-        "data.targets": settings.data.targets,
-        "a model file's load_data or make_client": {"load_data", "make_client"} & {*functions},
-    }
-    if named := [name for name, is_used in needs_rows.items() if is_used]:
-        raise InputError(f'{named[0]} needs validation rows that all sites read: set validation = "FILE"')
-
-
-def draft_for_sites(settings: TaskSettings, pooled: Statistics) -> Draft:
-    blueprint = blueprint_for(settings, schema_from(pooled, settings.data))
-    return _draft(settings, blueprint, stand_in_rows(blueprint.data_schema), "sites")
-
-
-def _draft(settings: TaskSettings, blueprint: Blueprint, rows: Rows, scored_by: ScoredBy) -> Draft:
+def draft_on(settings: TaskSettings, blueprint: Blueprint, rows: Rows, scored_by: ScoredBy) -> Draft:
     settings = settings.model_copy(update={"model": blueprint.model, "training": blueprint.training})
     _check_size("the encoded validation set", rows.x.nbytes + rows.y.nbytes, MAX_VALIDATION_BYTES)
     start = prepare_model(blueprint, settings.seed, rows)
@@ -113,7 +87,10 @@ def _draft(settings: TaskSettings, blueprint: Blueprint, rows: Rows, scored_by: 
         from bgfl.learning.private import try_privately
 
         try_privately(start.learner, start.weights, rows)
-    return Draft(settings.without_paths(), schema, rows, start, label)
+        if scored_by == "sites" and schema.own.evaluates:
+            raise InputError("privacy.epsilon cannot cover the scores of an own evaluate; remove it, or share rows")
+    published = settings.without_paths().changed({"validation": BY_SITES} if scored_by == "sites" else {})
+    return Draft(published, schema, rows, start, label)
 
 
 def _label(settings: TaskSettings, schema: Schema, scored_by: ScoredBy) -> Label:

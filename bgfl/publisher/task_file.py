@@ -22,7 +22,7 @@ _EXAMPLES = {
     "file": "model.py",
     "start_from": "weights.safetensors",
 }
-_PATHS = ("validation", "file", "start_from")
+_PATHS = ("validation", "example", "file", "start_from")
 
 
 def task_file(settings: TaskSettings, blueprint: Blueprint, notes: Sequence[str], folder: Path) -> str:

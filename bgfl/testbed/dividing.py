@@ -1,7 +1,9 @@
 """Dividing a run's data into validation rows, test rows and each node's share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from bgfl.data.cells import label_key, labels
 from bgfl.data.sources import Source, choose_data_settings, hold_out
 from bgfl.data.splitting import held_out_count
 from bgfl.protocol.settings import BY_SITES, TaskSettings
@@ -24,6 +26,18 @@ class Division:
     @property
     def by_sites(self) -> bool:
         return self.settings.validation == BY_SITES
+
+    @cached_property
+    def needs_survey(self) -> bool:
+        """Whether the sites' statistics would add to the schema. It spares most runs the asking."""
+        data = self.settings.data
+
+        def known(source: Source, name: str) -> set[str]:
+            return set(map(label_key, labels(source.column(name), data)[1]))
+
+        return self.by_sites or any(
+            known(share, name) - known(self.validation, name) for name in data.categories for share in self.shares
+        )
 
 
 def divide(

@@ -19,9 +19,12 @@ from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import NODES_PER_GROUP
+from bgfl.protocol.schema import Schema
 from bgfl.protocol.task import code_digest
-from bgfl.publisher.drafting import Draft, check_suits_sites, draft_task
+from bgfl.publisher.drafting import Draft, draft_task
 from bgfl.publisher.exporting import export_version
+from bgfl.publisher.initial_model import model_code, plan_blueprint
+from bgfl.publisher.planning import check_suits_sites
 from bgfl.publisher.seating import is_ready_to_group
 from bgfl.services.network import LocalNetwork
 from bgfl.testbed.dividing import Division
@@ -72,7 +75,7 @@ def run(scenario: Scenario, out: Path, observer: Observer | None = None) -> RunS
 
 
 class _Run:
-    """Making one finds what is wrong with the data or the model, before any process is started."""
+    """Making one finds what is wrong before any process is started, as far as that needs no word from the sites."""
 
     def __init__(self, scenario: Scenario, folder: RunFolder, observer: Observer | None) -> None:
         division = scenario.division
@@ -80,25 +83,31 @@ class _Run:
         self._attacks = pick_attackers(scenario.attacks, len(division.shares), division.settings.seed)
         if division.by_sites:
             check_suits_sites(division.settings)
-        self._draft: Draft = draft_task(division.settings, division.validation)
-        if scenario.baselines and self._draft.schema.own.as_given:
+        self._draft: Draft
+        if division.needs_survey:
+            schema = plan_blueprint(division.settings, division.validation).data_schema
+        else:
+            self._draft = draft_task(division.settings, division.validation)
+            schema = self._draft.schema
+        if scenario.baselines and schema.own.as_given:
             raise InputError("--baselines cannot pool rows that only the model file's own code reads")
-        self._test: Rows = encode(division.test, self._draft.schema)
-        self.devices = Devices(scenario.fleet, self._draft.settings, folder.nodes, folder.logs)
-        self._plans = self._plan_nodes()
+        self._test: Rows = encode(division.test, schema)
+        self.devices = Devices(scenario.fleet, division.settings, folder.nodes, folder.logs)
+        self._plans = self._plan_nodes(schema)
         self._history: list[tuple[float, int]] = []
         """The seconds and the uplink bytes at each version from 1."""
         self._errors: Confusion | Residuals | None = None
         self._disputes_seen = 0
         self._training_began = self._training_ended = 0.0
-        for note in (*division.notes, *(() if division.by_sites else self._draft.start.notes)):
+        for note in (*division.notes, *(() if division.needs_survey else self._draft.start.notes)):
             self._note(note)
 
     def carry_out(self, members: Members) -> RunSummary:
         client = members.client
         members.add_nodes(self._plans)
-        if (division := self._scenario.division).by_sites:
-            self._draft = client.draft(division.settings, note=self._note)
+        if (division := self._scenario.division).needs_survey:
+            shared = None if division.by_sites else division.validation
+            self._draft = client.draft(division.settings, shared, self._note)
             self._test = encode(division.test, self._draft.schema)
         first_block = client.reader.head() + 1
         number = client.open(self._draft)
@@ -128,14 +137,14 @@ class _Run:
         if self._observer:
             self._observer.note(text)
 
-    def _plan_nodes(self) -> list[NodePlan]:
-        shares, settings = self._scenario.division.shares, self._draft.settings
+    def _plan_nodes(self, schema: Schema) -> list[NodePlan]:
+        shares, settings = self._scenario.division.shares, self._scenario.division.settings
         towns = settings.groups.count or max(1, len(shares) // NODES_PER_GROUP)
         if towns > len(shares):
             raise InputError(f"{len(shares)} nodes cannot form {towns} groups")
         plans = []
         for index, spot in enumerate(lay_out(len(shares), towns, settings.seed)):
-            encode(shares[index], self._draft.schema)  # here a fault can be shown in full, with its line
+            encode(shares[index], schema)  # here a fault can be shown in full, with its line
             path = shares[index].write(self._folder.nodes / f"data-{index + 1}")
             dataset = Dataset(path=path, publishers=("*",), open_updates=True)
             site = {"datasets": {settings.dataset: dataset}, "trust": {"code": self._code_digests()}, **spot._asdict()}
@@ -149,7 +158,7 @@ class _Run:
 
     def _code_digests(self) -> tuple[str, ...]:
         """Whoever starts a run operates all of its nodes, and named the model's file."""
-        code = self._draft.start.code
+        code = model_code(self._scenario.division.settings.model)
         return () if code is None else (code_digest(code),)
 
     def _follow(self, task: Task, members: Members) -> bool:
