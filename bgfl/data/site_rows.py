@@ -17,7 +17,7 @@ from bgfl.data.preprocessing import encode
 from bgfl.data.raw import Source, noting_faults
 from bgfl.data.rows import Rows
 from bgfl.data.sources import read_source
-from bgfl.data.splitting import held_out_count, hold_out
+from bgfl.data.splitting import held_out_count, hold_out, hold_out_by_chance
 from bgfl.protocol.errors import DataError
 from bgfl.protocol.schema import Schema
 
@@ -38,6 +38,7 @@ class HoldOut(NamedTuple):
 
     seed: int
     least: int
+    is_private: bool = False
 
 
 def read_site_rows(
@@ -67,8 +68,11 @@ def read_site_rows(
 
 def _with_held_out(source: Source, schema: Schema, hold: HoldOut) -> Rows | None:
     with suppress(DataError), noting_faults():
-        rest, held = hold_out(source, schema.data, held_out_count(len(source)) / len(source), hold.seed)
-        if len(held_out := encode(held, schema)) >= hold.least:
+        split = hold_out_by_chance if hold.is_private else hold_out
+        rest, held = split(source, schema.data, held_out_count(len(source)) / len(source), hold.seed)
+        held_out = encode(held, schema)
+        # How many rows have a target depends on their values, so under privacy it must decide nothing.
+        if (held_out_count(len(source)) if hold.is_private else len(held_out)) >= hold.least:
             return replace(encode(rest, schema), held_out=held_out)
     log.warning("%s has too few rows to hold any out, so this site trains on all, and scores nothing.", source.origin)
     return None

@@ -38,6 +38,17 @@ def hold_out(source: Source, data: DataSettings, fraction: float, seed: int) -> 
     return source.take(np.flatnonzero(~held)), source.take(np.flatnonzero(held))
 
 
+def hold_out_by_chance(source: Source, data: DataSettings, fraction: float, seed: int) -> tuple[Source, Source]:
+    """For differential privacy: each row or unit is drawn by itself, so that none has a say in where another goes."""
+    if is_one_series(source, data):
+        return hold_out(source, data, fraction, seed)
+    bundle = units(source, data) if data.unit else np.arange(len(source))
+    held = (np.random.default_rng(seed).random(bundle.max() + 1) < fraction)[bundle]
+    if held.all() or not held.any():
+        raise DataError(f"{source.origin} has too few rows or units to hold some out")
+    return source.take(np.flatnonzero(~held)), source.take(np.flatnonzero(held))
+
+
 def is_one_series(source: Source, data: DataSettings) -> bool:
     return data.is_series and not units(source, data).any()
 

@@ -49,7 +49,7 @@ class PrivateLearner:
         with blamed("training with differential privacy", TrainingCodeError):
             for _ in range(spending.batches):
                 sums = self._clipped_sums(rows, np.flatnonzero(_secret_uniform(len(rows)) < spending.rate))
-                step([(_noised(total, deviation) / expected).to(total.dtype) for total in sums])
+                step([(noised(total, deviation) / expected).to(total.dtype) for total in sums])
         return weights | self._network.state.copy(self._names)
 
     def _clipped_sums(self, rows: Rows, batch: np.ndarray) -> list[Tensor]:
@@ -117,11 +117,11 @@ def _check_layers(module: nn.Module) -> None:
         raise InputError(f"privacy.epsilon cannot be used with this model: its {problem}")
 
 
-def _noised(total: Tensor, deviation: float) -> Tensor:
+def noised(total: Tensor, deviation: float) -> Tensor:
     """In double precision, so that rounding the result hides the gaps between floats that noise can take."""
     noise = torch.special.ndtri(_secret_uniform(math.prod(total.shape))).reshape(total.shape)
-    noised: Tensor = total.double() + deviation * noise.to(total.device)
-    return noised
+    result: Tensor = total.double() + deviation * noise.to(total.device)
+    return result
 
 
 def _secret_uniform(count: int) -> Tensor:

@@ -50,9 +50,7 @@ def offered_dataset(site: Site, name: str, publisher: str) -> Dataset:
 
 
 def own_file(dataset: Dataset) -> Path:
-    """For statistics and scores, which no privacy budget accounts for."""
-    if dataset.budget:
-        raise CannotJoinError("its dataset has a privacy budget, so it gives no statistics or scores")
+    """For statistics and scores."""
     if dataset.path is None:
         raise CannotJoinError("its rows lie on devices, so it gives no statistics or scores")
     return dataset.path
@@ -60,7 +58,7 @@ def own_file(dataset: Dataset) -> Path:
 
 def hold_out_for(chain: Chain, task: Task, dataset: Dataset) -> HoldOut:
     secret = chain.identity.sign("held out", task.label.dataset.encode())  # never sent
-    return HoldOut(int(secret[:16], 16), dataset.min_rows)
+    return HoldOut(int(secret[:16], 16), dataset.min_rows, is_private=task.label.privacy is not None)
 
 
 def check_columns(dataset: Dataset, data: DataSettings, inputs: Iterable[str] = ()) -> None:

@@ -39,6 +39,7 @@ from bgfl.node.loops import keep_running
 from bgfl.node.mobility import note_position, settle
 from bgfl.node.parts import NodeParts
 from bgfl.node.privacy import BudgetedTrainer, check_budget, check_terms, ledger_of
+from bgfl.node.private_scoring import PrivateScorer
 from bgfl.node.rekeying import rekey_when_due
 from bgfl.node.site import Site
 from bgfl.protocol.errors import ProtocolError
@@ -208,8 +209,9 @@ class Participation:
         self.at_work = session, inbox
         for role, serve in roles.items():
             keep_running(f"task {task.number} {role}", serve, lambda: session.is_active, self._closed)
-        if context.own_rows:
-            scorer = parts.scorer(session)
+        if task.label.scored_by == "sites" and isinstance(rows, Rows):
+            ledger = ledger_of(self._site, task.label.dataset)
+            scorer = PrivateScorer(session, rows.held_out, ledger) if task.label.privacy else parts.scorer(session)
             keep_running(f"task {task.number} scores", scorer.serve, scorer.is_active, scorer.stopped)
         log.info("task %d: at work in seat %d of group %d", task.number, seat.number, seat.group)
         self._is_settled = True

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,7 @@ from bgfl.protocol.base import Record
 from bgfl.protocol.errors import DataError, ProtocolError
 from bgfl.protocol.merging import no_change
 from bgfl.protocol.messages import Scope, StepId
-from bgfl.protocol.privacy import Spending, epsilon_of, planned_updates, update_cost
+from bgfl.protocol.privacy import Spending, epsilon_of, planned_updates, reserved_costs, update_cost
 from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Tensors
 
@@ -77,14 +78,14 @@ class PrivacyLedger:
         spendings = [charge.total for charge in (*self.charges(), *more)]
         return self.budget is None or epsilon_of(spendings, self.budget.delta) <= self.budget.epsilon
 
-    def charge(self, scope: Scope, cost: Spending, limit: Guarantee) -> bool:
+    def charge(self, scope: Scope, cost: Spending, limit: Guarantee, reserved: Sequence[Spending] = ()) -> bool:
         """Records one more update on disk, unless that would pass the task's `limit` or the dataset's budget."""
         with FileLock(self._path.with_suffix(".lock")):
             charges, fresh = self.charges(), Charge(scope=scope, cost=cost, updates=1)
             same = [each for each in charges if (each.scope, each.cost) == (scope, cost)]
             merged = Charge(scope=scope, cost=cost, updates=1 + sum(each.updates for each in same))
             after = (*(each for each in charges if each not in same), merged)
-            own = epsilon_of((each.total for each in after if each.scope == scope), limit.delta)
+            own = epsilon_of([*(each.total for each in after if each.scope == scope), *reserved], limit.delta)
             if own > limit.epsilon or not self.can_bear(fresh):
                 return False
             write_atomically(self._path, _Charges(dataset=self._dataset, charges=after).to_bytes(), PRIVATE)
@@ -114,8 +115,9 @@ def check_budget(site: Site, task: Task, scope: Scope, specification: Specificat
     if settings.privacy.guarantee is None:
         return
     whole = Charge(scope=scope, cost=update_cost(settings, rows), updates=planned_updates(settings))
+    scores = [Charge(scope=scope, cost=cost, updates=1) for cost in reserved_costs(settings)]
     try:
-        is_covered = ledger_of(site, task.label.dataset).can_bear(whole)
+        is_covered = ledger_of(site, task.label.dataset).can_bear(whole, *scores)
     except DataError as error:
         raise CannotJoinError("it cannot read its privacy ledger; its log says why", error) from None
     if not is_covered:
@@ -129,13 +131,13 @@ class BudgetedTrainer:
         self, trainer: Trainer, ledger: PrivacyLedger, scope: Scope, specification: Specification, rows: int
     ) -> None:
         self._trainer, self._ledger, self._scope, self._specification = trainer, ledger, scope, specification
-        self._cost = update_cost(specification.settings, rows)
+        self._cost, self._reserved = update_cost(specification.settings, rows), reserved_costs(specification.settings)
         self._is_spent = False
 
     def train(self, base: Tensors, place: StepId) -> Tensors:
         limit = self._specification.settings.privacy.guarantee
         assert limit is not None
-        if not self._is_spent and not self._ledger.charge(self._scope, self._cost, limit):
+        if not self._is_spent and not self._ledger.charge(self._scope, self._cost, limit, self._reserved):
             log.warning("task %d: the privacy budget is spent, so this node trains no more", self._scope.task)
             self._is_spent = True
         return no_change(self._specification.manifest, base) if self._is_spent else self._trainer.train(base, place)

@@ -32,12 +32,8 @@ class Scorer:
         session.closed.wait(_REPORT_SECONDS)
         with session.changed:
             is_over = task.is_over
-            due = [
-                each
-                for each in attested.versions_to_score(task)
-                if session.seat.number not in attested.reports_on(task, each)
-            ]
-        scores = {each.submission or 0: self.metrics(each) for each in due[-_SCORES_AT_ONCE:]}
+            due = [each for each in self.versions() if session.seat.number not in attested.reports_on(task, each)]
+        scores = self.scores(due[-_SCORES_AT_ONCE:])
         is_last = is_over and len(due) <= _SCORES_AT_ONCE
         if scores or is_last:
             session.chain.attest(task.number, ScoreReport(scores=scores, is_last=is_last))
@@ -45,6 +41,12 @@ class Scorer:
             self.stopped.set()
         else:
             session.chain.catch_up()
+
+    def versions(self) -> list[Version]:
+        return attested.versions_to_score(self.session.task)
+
+    def scores(self, due: list[Version]) -> dict[int, dict[Metric, float]]:
+        return {each.submission or 0: self.metrics(each) for each in due}
 
     def metrics(self, version: Version) -> dict[Metric, float]:
         context = self.session.context

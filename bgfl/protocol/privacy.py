@@ -2,19 +2,21 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
 from pydantic import Field
 
 from bgfl.protocol.base import Record
-from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.settings import BY_SITES, TaskSettings
 from bgfl.protocol.tensors import Array
 
 _ORDERS = (1.25, 1.5, 1.75, 2, 2.5, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64, 128, 256, 512)
 _NOISE_RANGE = 0.05, 1e9
 _NOISE_PRECISION = 1.002
+_SCORES, _SCORES_SHARE = 2, 1 / 3
+"""Version 0 and the last. Costs add up about as squares do, so a third of ε here takes far less from training."""
 
 
 class Spending(Record):
@@ -37,12 +39,35 @@ def update_cost(settings: TaskSettings, rows: int) -> Spending:
     privacy, training = settings.privacy, settings.training
     assert privacy.epsilon is not None
     rate, batches = min(1, training.batch_size / rows), training.epochs * math.ceil(rows / training.batch_size)
+    reserved, updates = reserved_costs(settings), planned_updates(settings)
+
+    def whole(noise: float) -> list[Spending]:
+        return [Spending(noise=noise, rate=rate, batches=batches * updates), *reserved]
+
+    return Spending(noise=_least_noise(whole, privacy.epsilon, privacy.delta), rate=rate, batches=batches)
+
+
+def scores_cost(settings: TaskSettings) -> Spending:
+    """All that a site reports on the rows that it holds out."""
+    assert settings.privacy.epsilon is not None
+
+    def whole(noise: float) -> list[Spending]:
+        return [Spending(noise=noise, rate=1, batches=_SCORES)]
+
+    return whole(_least_noise(whole, _SCORES_SHARE * settings.privacy.epsilon, settings.privacy.delta))[0]
+
+
+def reserved_costs(settings: TaskSettings) -> list[Spending]:
+    """What training must leave of the task's ε."""
+    return [scores_cost(settings)] if settings.validation == BY_SITES else []
+
+
+def _least_noise(whole: Callable[[float], list[Spending]], epsilon: float, delta: float) -> float:
     low, high = _NOISE_RANGE
     while high > low * _NOISE_PRECISION:
         noise = math.sqrt(low * high)
-        whole = Spending(noise=noise, rate=rate, batches=batches * planned_updates(settings))
-        low, high = (low, noise) if epsilon_of([whole], privacy.delta) <= privacy.epsilon else (noise, high)
-    return Spending(noise=high, rate=rate, batches=batches)
+        low, high = (low, noise) if epsilon_of(whole(noise), delta) <= epsilon else (noise, high)
+    return high
 
 
 def epsilon_of(spendings: Iterable[Spending], delta: float) -> float:

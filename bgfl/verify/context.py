@@ -24,7 +24,8 @@ class TaskContext:
         self.own_rows: OwnRows | None = None
         if task.label.scored_by == "sites":
             self.evaluator = NoSharedRows()
-            self.own_rows = OwnRows(store.specification.data_schema, self.new_learner, rows) if rows else None
+            if rows and not task.label.privacy:  # no noise would cover a verdict that rests on them
+                self.own_rows = OwnRows(store.specification.data_schema, self.new_learner, rows)
 
     def new_learner(self) -> Learner:
         blueprint, code = self.specification.blueprint, self.specification.code_bytes

@@ -38,7 +38,8 @@ class SiteScreening:
 
     def _measured(self, seats: list[int]) -> list[SiteReading]:
         own, base, changes = self._context.own_rows, self._given.base, self._changes
-        assert own is not None
+        if own is None:
+            return [SiteReading(seat, self._size(seat), 0) for seat in seats]
         with np.errstate(over="ignore", invalid="ignore"):
             looks_harmful = own.judge_of(base)
             return [

@@ -11,6 +11,7 @@ from bgfl.leader.leading import Leader
 from bgfl.learning.export import load_export
 from bgfl.node.alone import score_alone
 from bgfl.node.parts import NodeParts
+from bgfl.node.privacy import ledger_of
 from bgfl.node.site import Dataset, Site
 from bgfl.node.trainer import LocalTrainer
 from bgfl.protocol.errors import InputError
@@ -37,7 +38,8 @@ def add_sites(trial, frames, parts=None, fields=None):
     datasets = []
     for at, frame in enumerate(frames):
         frame.to_csv(path := trial.folder / f"site-{at}.csv", index=False)
-        datasets.append({"default": Dataset(**{"path": path, "publishers": ("*",)} | (fields or {}).get(at, {}))})
+        usual = {"path": path, "publishers": ("*",), "open_updates": True}
+        datasets.append({"default": Dataset(**usual | (fields or {}).get(at, {}))})
     data = source_of(plant(0), DataSettings())
     trial.add_nodes(parts or len(frames), TASK, data=data, site=lambda at: {"datasets": datasets[at]})
     return datasets
@@ -109,6 +111,33 @@ def test_a_site_answers_only_whom_it_lists_and_never_under_a_budget(trial):
         client.stats("other")
     with pytest.raises(InputError, match=r"stop\.patience needs validation rows"):
         client.publish({"stop": {"patience": 3}})
+
+
+def test_a_task_with_shared_rows_knows_the_categories_that_only_the_sites_have(trial):
+    add_sites(trial, [plant(at) for at in range(3)])
+    draft = trial.members.client.draft(trial.division.settings, plant(0))
+    assert draft.schema.columns[2].categories == ("lathe", "mill-0", "mill-1", "mill-2")
+    assert draft.label.scored_by == "shared" and draft.validation.x.shape == (300, 7)
+
+
+@pytest.mark.long
+def test_sites_with_budgets_train_and_score_within_epsilon(trial, tmp_path):
+    budget = {"budget": {"epsilon": 6, "delta": 1e-5}}
+    add_sites(trial, [plant(at, 4000) for at in range(3)], fields=dict.fromkeys(range(3), budget))
+    private = {"privacy.epsilon": 4, "training.batch_size": 500, "training.epochs": 1, "training.learning_rate": 0.05}
+    with pytest.raises(InputError, match=r"privacy budget(.|\n)*example"):
+        carry_out(trial, private)
+    plant(9, 40).to_csv(example := tmp_path / "example.csv", index=False)
+    client, task = carry_out(trial, private | {"example": str(example)})
+    scores = client.scores(task.number)
+    assert scores.version > 0 and 0.8 < scores.pooled["accuracy"] <= 1
+    assert [list(site.scores) for site in scores.sites] == [["accuracy"]] * 3
+    assert len(task.reports) == 2 and len(client.reader.state.surveys) == 1
+    for node in trial.nodes:
+        ledger = ledger_of(node.site, "default")
+        assert sorted(charge.cost.rate for charge in ledger.charges()) == [500 / 4000, 1]
+        assert 3.5 < ledger.statement().spent <= 4
+    assert trial.audit().passed
 
 
 class Blind(OwnRows):
