@@ -23,7 +23,6 @@ from bgfl.chain.state import Member, Task
 from bgfl.client import viewing, views
 from bgfl.client.client import Client
 from bgfl.client.lookup import NotFoundError, find_version
-from bgfl.client.specifications import Specifications
 from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.merging import ONE
 
@@ -40,7 +39,7 @@ class Answers:
         self._state, self._lock = client.reader.state, client.reader.changed
         self._gas: dict[int, tuple[int, int]] = {}  # by task: transactions counted, and their gas
         self._counting = threading.Lock()
-        self.specifications, self.records = Specifications(client.kubo), Records(client)
+        self.specifications, self.records = client.specifications, Records(client)
 
     def tasks(self, window: Window = EVERYTHING) -> Page[views.TaskSummary]:
         with self._lock:
@@ -125,15 +124,12 @@ class Answers:
         address = self._member(address).address
         with self._lock:
             tasks = [task for task in self._state.tasks.values() if address in task.seat_of]
-        specifications = self.specifications.of_all(window.cut(tasks))
-        with self._lock:
             parts = [
                 Participation(
                     task=viewing.task_summary(self._state, task),
                     seat=viewing.credits(self._state, task, [task.seats[task.seat_of[address]]])[0],
-                    screened=specification.screened if specification else None,
                 )
-                for task, specification in zip(window.cut(tasks), specifications, strict=True)
+                for task in window.cut(tasks)
             ]
         return window.page(parts, len(tasks))
 

@@ -68,7 +68,7 @@ class Records:
             return UpdateView(
                 task=task.number,
                 submission=submission.number,
-                verdict=judgement.word,
+                verdict=task.label.word_for(judgement.word),
                 rulings=next((each.rulings for each in verdicts if each.address == account), ()),
                 record_unread=detail.record_unread if detail else "IPFS has not supplied it",
             )

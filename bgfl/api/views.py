@@ -74,7 +74,6 @@ class Participation(Record):
 
     task: TaskSummary
     seat: Credit
-    screened: bool | None = Field(description="None without the task's specification.")
 
 
 class UpdateView(Record):

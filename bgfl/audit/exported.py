@@ -22,6 +22,8 @@ def check_export(folder: Path, model: Exported, task: Task, scope: Scope, store:
         raise ProtocolError(f"{DESCRIPTION} names a version {said.version} that the chain does not have")
     if said.validation not in ({}, {task.label.metric: task.score_of(version)}):
         raise ProtocolError(f"{DESCRIPTION} gives another validation score than the chain")
+    if said.aggregation and (said.aggregation, said.screened) != (task.aggregation, specification.settings.screens):
+        raise ProtocolError(f"{DESCRIPTION} is wrong about whether updates were masked or screened")
     tensors = store.model(*version.model) | store.frozen()
     if tensors.keys() != model.tensors.keys() or not all(np.array_equal(tensors[n], model.tensors[n]) for n in tensors):
         raise ProtocolError(f"{WEIGHTS} does not hold the weights of version {version.number}")

@@ -76,6 +76,8 @@ class Replay:
             raise ProtocolError("the specification and the chain name different credit rules")
         if self._context.settings.privacy.guarantee != self._task.label.privacy:
             raise ProtocolError("the specification and the chain promise different privacy")
+        if self._task.format != 1 and self._context.settings.screens != self._task.label.screened:
+            raise ProtocolError("the specification and the chain differ on whether updates are screened")
         self._check_score(self._task.versions[0], self._context.model(0), ProtocolError)
 
     def _check_score(self, version: Version, weights: Tensors, kind: type[BgflError]) -> None:

@@ -13,7 +13,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.formulas import CreditRule
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement
-from bgfl.protocol.task import Label
+from bgfl.protocol.task import Aggregation, Label
 from bgfl.protocol.turn import Turn
 
 CREDIT_RULES: tuple[CreditRule, ...] = ("verdicts", "sigmoid", "none")
@@ -309,6 +309,11 @@ class Task:
         return (
             self.best_among(self.versions) if self.top_scorer and self.label.scored_by == "sites" else self.top_scorer
         )
+
+    @property
+    def aggregation(self) -> Aggregation | None:
+        """It is settled when the nodes are seated."""
+        return ("masked" if self.is_masked else "open") if self.started else None
 
     def best_among(self, versions: list[Version]) -> Version | None:
         return attested.result_of(self, versions) if self.label.scored_by == "sites" else best_of(versions)

@@ -68,7 +68,17 @@ def figure(score: float | None) -> str:
 
 def main_metrics(scores: Iterable[str]) -> list[str]:
     """Those of single classes are left to the model card."""
-    return [name for name in scores if name != "loss" and not name.startswith(("precision_", "recall_"))]
+    from bgfl.learning.findings import is_of_one_class
+
+    return [name for name in scores if name != "loss" and not is_of_one_class(name)]
+
+
+def verdict_words(screened: bool) -> tuple[str, ...]:
+    return "helpful" if screened else "not screened", "neutral", "harmful", "absent"
+
+
+def updates_kind(aggregation: str | None, screened: bool) -> str:
+    return f"{aggregation}, {'screened' if screened else 'not screened'}"
 
 
 def size(count: float) -> str:

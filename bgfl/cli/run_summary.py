@@ -5,7 +5,7 @@ import shlex
 
 from bgfl.audit.run_folder import REPORT
 from bgfl.cli.baselines import show_baselines
-from bgfl.cli.output import SCORES, figure, main_metrics, say, say_table, size
+from bgfl.cli.output import ROWS, SCORES, figure, main_metrics, say, say_table, size, updates_kind, verdict_words
 from bgfl.testbed.run.summary import RunSummary
 
 _VERSIONS_SHOWN = 10
@@ -21,12 +21,16 @@ def show_summary(summary: RunSummary) -> None:
     if summary.baselines:
         show_baselines(summary.baselines, summary.metric, {node.name: node.rows for node in summary.nodes})
     if summary.model_cid is None:
+        if summary.aggregation:
+            say()
+            _show_kinds(summary)
         return
     folder, seconds, gas = os.path.relpath(summary.folder), summary.seconds, summary.gas
     scores = ", ".join(f"{name} {figure(summary.test[name])}" for name in main_metrics(summary.test))
     say()
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
     say(f"Test     {scores}")
+    _show_kinds(summary)
     say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent")
     if summary.bytes.site:
         say(f"         {size(summary.bytes.site)} between devices within sites")
@@ -38,11 +42,16 @@ def show_summary(summary: RunSummary) -> None:
     say(f"Next     bgfl predict {shlex.quote(folder)} FILE    bgfl audit {shlex.quote(folder)}")
 
 
+def _show_kinds(summary: RunSummary) -> None:
+    say(f"Updates  {updates_kind(summary.aggregation, summary.screened)}")
+    say(f"Scores   on {ROWS[summary.scored_by]}")
+
+
 def _show_nodes(summary: RunSummary) -> None:
-    words = ("helpful", "neutral", "harmful", "absent")
+    words = verdict_words(summary.screened)
     say()
     say_table(
-        ("Group", "Node", "Address", "Rows", "Credit", *map(str.title, words), ""),
+        ("Group", "Node", "Address", "Rows", "Credit", *map(str.capitalize, words), ""),
         (
             (
                 node.group,

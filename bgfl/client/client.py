@@ -18,6 +18,7 @@ from bgfl.chain.connection import Connection
 from bgfl.chain.state import Consortium, Member, Outcome, State, Submission, Task, Version
 from bgfl.client import viewing, views
 from bgfl.client.lookup import NoAccessError, find_connection, find_submission, find_version
+from bgfl.client.specifications import Specifications
 from bgfl.data.toml_files import read_task_file
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.store import TaskStore, fetch_specification
@@ -65,6 +66,7 @@ class Client:
         self._key = key or os.environ.get("BGFL_KEY") or self.connection.key
         self._password = os.environ.get("BGFL_PASSWORD", "") if password is None else password
         self.kubo = KuboClient(ipfs or os.environ.get("BGFL_IPFS") or self.connection.ipfs, self.connection.ipfs_peers)
+        self.specifications = Specifications(self.kubo)
         self._stores: LRUCache[tuple[int, bytes | None], TaskStore] = LRUCache(_STORES_KEPT)
 
     def tasks(self) -> list[views.TaskSummary]:
@@ -72,8 +74,11 @@ class Client:
             return [viewing.task_summary(consortium, task) for task in consortium.tasks.values()]
 
     def status(self, task: int) -> views.TaskStatus:
-        with self._reading() as consortium:
-            return viewing.task_status(consortium, consortium.task(task), time.time())
+        """Its `settings` are None while IPFS does not supply them."""
+        found = self.reader.refresh().task(task)
+        specification = self.specifications.of(found)
+        with self.reader.changed:
+            return viewing.task_status(self.reader.state, found, time.time(), specification)
 
     def credits(self, task: int) -> list[views.Credit]:
         with self._reading() as consortium:
@@ -89,7 +94,7 @@ class Client:
         """Every version, from 0, the initial weights."""
         with self._reading() as consortium:
             found = consortium.task(task)
-            return [viewing.version_view(found, version) for version in found.versions]
+            return viewing.version_views(found, found.versions)
 
     def nodes(self) -> list[views.NodeView]:
         with self._reading() as consortium:

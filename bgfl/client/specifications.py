@@ -9,7 +9,10 @@ from bgfl.client.views import SpecificationView
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.store import fetch_specification
 from bgfl.protocol.errors import BgflError
+from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import Specification
+
+_ON_CHAIN = ("name", "description", "dataset")
 
 
 class Specifications:
@@ -17,25 +20,25 @@ class Specifications:
 
     def __init__(self, kubo: KuboClient) -> None:
         self._kubo = kubo
-        self._known: dict[int, SpecificationView] = {}
+        self._known: dict[str, SpecificationView] = {}
 
     def of(self, task: Task) -> SpecificationView | None:
         return self.of_all([task])[0]
 
     def of_all(self, tasks: Iterable[Task]) -> list[SpecificationView | None]:
         tasks = list(tasks)
-        missing = [task for task in tasks if task.number not in self._known]
+        missing = [task for task in tasks if task.specification not in self._known]
         here = at_hand(self._kubo, [task.specification for task in missing])
         for task in missing:
             if task.specification in here:
                 self.wait_for(task)
-        return [self._known.get(task.number) for task in tasks]
+        return [self._known.get(task.specification) for task in tasks]
 
     def wait_for(self, task: Task) -> SpecificationView | None:
         """For a caller who cannot ask again."""
         with suppress(BgflError):
-            self._known[task.number] = _view(fetch_specification(self._kubo, task.specification))
-        return self._known.get(task.number)
+            self._known[task.specification] = _view(fetch_specification(self._kubo, task.specification))
+        return self._known.get(task.specification)
 
 
 def at_hand(kubo: KuboClient, cids: Iterable[str]) -> set[str]:
@@ -48,7 +51,6 @@ def at_hand(kubo: KuboClient, cids: Iterable[str]) -> set[str]:
 
 def _view(specification: Specification) -> SpecificationView:
     settings, schema = specification.settings, specification.data_schema
-    in_effect = {"credit": settings.credit_rule, "screening": settings.screens}
     return SpecificationView(
         kind=schema.kind,
         target=schema.data.target,
@@ -57,9 +59,19 @@ def _view(specification: Specification) -> SpecificationView:
         input_shape=schema.input_shape,
         model_bytes=specification.manifest.moving_bytes,
         steps=settings.step.count,
-        screened=settings.screens,
-        settings=dict(_dotted(settings.model_dump(mode="json"))) | in_effect,
+        settings=_in_effect(settings),
     )
+
+
+def beyond_defaults(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a view's settings that are not defaults, without those that the chain names too."""
+    usual = _in_effect(TaskSettings())
+    return {name: value for name, value in settings.items() if value != usual.get(name) and name not in _ON_CHAIN}
+
+
+def _in_effect(settings: TaskSettings) -> dict[str, Any]:
+    implied = {"credit": settings.credit_rule, "screening": settings.screens}
+    return dict(_dotted(settings.model_dump(mode="json"))) | implied
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

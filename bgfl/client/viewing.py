@@ -54,7 +54,8 @@ def task_summary(consortium: Consortium, task: Task) -> views.TaskSummary:
         versions=task.head.number,
         metric=task.label.metric,
         scored_by=task.label.scored_by,
-        aggregation=("masked" if task.is_masked else "open") if task.started else None,
+        aggregation=task.aggregation,
+        screened=task.label.screened,
         best_version=best and best.number,
         best_score=best and task.score_of(best),
         model_cid=best and best.model.cid,
@@ -84,7 +85,7 @@ def site_scores(consortium: Consortium, task: Task, version: Version) -> views.S
 
 
 def task_status(
-    consortium: Consortium, task: Task, now: float, specification: views.SpecificationView | None = None
+    consortium: Consortium, task: Task, now: float, specification: views.SpecificationView | None
 ) -> views.TaskStatus:
     summary = task_summary(consortium, task)
     best = None if summary.best_version is None else task.versions[summary.best_version]
@@ -149,7 +150,7 @@ def credit_move(task: Task, change: CreditChange) -> views.CreditMove:
         task=task.number,
         address=task.seats[change.seat].account,
         credit=change.credit / ONE,
-        cause=change.cause,
+        cause=task.label.word_for(change.cause),
         submission=change.submission,
         time=change.time,
     )
@@ -239,14 +240,14 @@ def submission_detail(
     consortium: Consortium, task: Task, submission: Submission, record: LedgerRecord | str
 ) -> views.SubmissionDetail:
     """`record` is the submission's, or why that could not be read."""
-    rulings = _rulings(record) if isinstance(record, LedgerRecord) else {}
+    rulings = _rulings(task, record) if isinstance(record, LedgerRecord) else {}
     return views.SubmissionDetail(
         **dict(submission_view(consortium, task, submission)),
         votes=_votes(consortium, task, submission.poll),
         verdicts=tuple(
             views.VerdictView(
                 **dict(who(consortium, task.seats[judgement.seat].account)),
-                verdict=judgement.word,
+                verdict=task.label.word_for(judgement.word),
                 rulings=rulings.get(judgement.seat, ()),
             )
             for judgement in submission.judgements
@@ -281,12 +282,13 @@ def _votes(consortium: Consortium, task: Task, poll: Poll | None) -> tuple[views
     )
 
 
-def _rulings(record: LedgerRecord) -> dict[int, list[views.RulingView]]:
+def _rulings(task: Task, record: LedgerRecord) -> dict[int, list[views.RulingView]]:
     rulings = defaultdict(list)
     for number, step in enumerate(record.steps, 1):
         total = sum(step.weights.values()) or 1
         for entry in step.entries:
-            verdict, reason, weight = entry.ruling.verdict.name.lower(), entry.ruling.reason, entry.ruling.weight
+            verdict = task.label.word_for(entry.ruling.verdict.name.lower())
+            reason, weight = entry.ruling.reason, entry.ruling.weight
             rulings[entry.update.seat].append(
                 views.RulingView(step=number, verdict=verdict, reason=reason, weight=weight / total)
             )
@@ -297,7 +299,7 @@ def _with_verdicts(task: Task, seats: Iterable[Seat]) -> Iterator[tuple[Seat, di
     accepted = (submission for submission in task.submissions if submission.outcome == Outcome.ACCEPTED)
     verdicts: dict[int, Counter[str]] = defaultdict(Counter)
     for judgement, count in Counter(each for submission in accepted for each in submission.judgements).items():
-        verdicts[judgement.seat][judgement.word] += count
+        verdicts[judgement.seat][task.label.word_for(judgement.word)] += count
     return ((seat, verdicts[seat.number]) for seat in seats)
 
 

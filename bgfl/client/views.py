@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import Metric
-from bgfl.protocol.task import ScoredBy
+from bgfl.protocol.task import Aggregation, ScoredBy
 from bgfl.protocol.vetting import Vetting
 
 
@@ -34,7 +34,8 @@ class TaskSummary(Record):
     versions: int = Field(description="Not counting version 0, the initial weights.")
     metric: Metric
     scored_by: ScoredBy = Field(description="On shared validation rows, or as the sites attest for their own.")
-    aggregation: Literal["open", "masked"] | None = Field(description="Of its updates. It is settled at its start.")
+    aggregation: Aggregation | None = Field(description="Of its updates. It is settled at its start.")
+    screened: bool = Field(description="If not, a well-formed update's verdict is `not screened`.")
     best_version: int | None
     best_score: float | None = Field(description="On the rows that `scored_by` names.")
     model_cid: str | None = Field(description="Of the best version.")
@@ -50,7 +51,6 @@ class SpecificationView(Record):
     input_shape: tuple[int, ...] = Field(description="Of one encoded example.")
     model_bytes: int
     steps: int = Field(description="In each submission.")
-    screened: bool = Field(description="If not, the verdict `helpful` only says that an update was well formed.")
     settings: dict[str, JsonValue] = Field(description="By the names that `--set` takes.")
 
 
@@ -133,7 +133,7 @@ class Credit(Who):
     rows: int = Field(description="As claimed, and then capped.")
     compute: float = Field(description="GFLOPS, as claimed.")
     position: tuple[float, float] = Field(description="Kilometres, as claimed.")
-    verdicts: dict[str, int] = Field(description="How often it was helpful, neutral, harmful or absent.")
+    verdicts: dict[str, int] = Field(description="Counts of helpful or not screened, neutral, harmful and absent.")
 
 
 class CreditMove(Record):
@@ -179,7 +179,7 @@ class RulingView(Record):
 
 
 class VerdictView(Who):
-    verdict: str = Field(description="helpful, neutral, harmful or absent: the gravest of the turn's steps.")
+    verdict: str = Field(description="helpful or not screened, neutral, harmful or absent: the turn's gravest.")
     rulings: tuple[RulingView, ...] = Field(description="From the sealed record, where that could be read.")
 
 

@@ -6,11 +6,13 @@ from typing import get_args
 
 from pydantic import Field
 
+from bgfl.learning.findings import Baselines, Confusion, is_of_one_class
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.schema import Blueprint, Column, Schema, Target
-from bgfl.protocol.task import ScoredBy
+from bgfl.protocol.task import Aggregation, ScoredBy
+from bgfl.protocol.vetting import Vetting
 
 _PRIVATE = (
     "Trained with DP-SGD: {} at most, for each example of each site. This does not cover the validation rows, the "
@@ -19,18 +21,25 @@ _PRIVATE = (
 _NOT_PRIVATE = "Trained without differential privacy, so the weights may reveal rows that they were trained on."
 _BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
 
-_CHOSEN = {
-    "shared": "This version was chosen by its validation score, which therefore flatters it.",
+_UPDATES = {
+    "masked": "Updates were masked, so only each group's sum was ever opened.",
+    "open": "Updates were open, so whoever holds the task's key can read each site's update.",
+}
+_SCORED_ON = {
+    "shared": "The validation score is on rows that the publisher shared. It chooses the result, and so flatters it.",
     "sites": "The validation score is pooled from what the sites reported for their own rows, and cannot be checked.",
 }
 
 
 class Contributor(Record):
-    """`credit` is between 0 and 1."""
+    """`credit` is between 0 and 1. `scores` are what it reported for its own rows."""
 
     address: str
     rows: int
     credit: float
+    name: str = ""
+    organisation: str = ""
+    scores: dict[str, float] = Field(default_factory=dict)
 
 
 class Tuning(Record):
@@ -56,11 +65,17 @@ class Provenance(Record):
     block_hash: str | None = None
     """Of the chain's head at export, so that a rewritten past shows."""
     verified: str | None = None
+    best_version: int | None = None
+    vetting: Vetting | None = None
+    aggregation: Aggregation | None = None
+    screened: bool = True
     scored_by: ScoredBy = "shared"
     chain_id: int
     contract: str
     validation: dict[str, float] = Field(default_factory=dict)
     test: dict[str, float] = Field(default_factory=dict)
+    confusion: Confusion | None = None
+    baselines: Baselines | None = None
     contributors: tuple[Contributor, ...] = ()
     privacy: Guarantee | None = None
     tuning: Tuning | None = None
@@ -70,33 +85,38 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
     schema = blueprint.data_schema
     facts = {
         "Task": origin.task,
-        "Version": origin.version,
-        "CID": origin.cid,
         "Digest": origin.digest,
         "Transaction": origin.transaction,
         "Chain": origin.chain_id,
         "Contract": origin.contract,
         "Block at export": f"{origin.block}, {origin.block_hash}",
     }
-    contributors = [(node.address, f"{node.rows:,}", f"{node.credit:.3f}") for node in origin.contributors]
+    contributors = [
+        (node.name, node.organisation, node.address, f"{node.rows:,}", f"{node.credit:.3f}")
+        for node in origin.contributors
+    ]
     inputs = [(column.name, _treatment(column)) for column in schema.columns]
     sections = [
         f"# {_plain(origin.name)}",
         *_purpose(schema),
         *([_BALANCED] if schema.class_weights else []),
         *_tuning(origin.tuning),
+        "## How it was made",
+        *_making(origin),
         "## Scores before tuning" if origin.tuning else "## Scores",
         _scores({"Validation": origin.validation, "Test": origin.test}),
-        _CHOSEN[origin.scored_by],
+        _SCORED_ON[origin.scored_by],
+        *_site_scores(origin.contributors),
+        *_baselines(origin.baselines, next(iter(origin.validation), "")),
+        *_confusion(origin.confusion),
         "## Inputs",
         _table(("Column", "Treatment"), inputs) if inputs else _arrays(schema),
         "`preprocessing.json` describes each input exactly, and `model.json` also holds the training settings.",
         "## Privacy",
         _PRIVATE.format(origin.privacy) if origin.privacy else _NOT_PRIVATE,
         "## Contributors",
-        _table(("Node", "Rows", "Credit"), contributors),
+        _table(("Node", "Organisation", "Address", "Rows", "Credit"), contributors),
         "## On the chain",
-        _plain(origin.verified or "This version was not made again at export. `bgfl audit` does that."),
         _table(("Item", "Value"), facts.items()),
     ]
     return "\n\n".join(sections) + "\n"
@@ -131,6 +151,62 @@ def _arrays(schema: Schema) -> str:
     return f"An array `x` of examples shaped {schema.input_shape}."
 
 
+def _making(origin: Provenance) -> list[str]:
+    which = f"This is version {origin.version}, with the CID {_plain(origin.cid)}."
+    if origin.best_version is not None:
+        best = "It" if origin.best_version == origin.version else f"Version {origin.best_version}"
+        which += f" {best} was the task's best at export."
+    points = [which]
+    if vetting := origin.vetting:
+        sides = {"Accepted": vetting.accepted_by, "Opposed": vetting.opposed_by}
+        votes = (f"{word} by {_plain(', '.join(names))}." for word, names in sides.items() if names)
+        points.append(" ".join([f"**{vetting.state.capitalize()}.** {vetting.summary}", *votes]))
+    points.append(_plain(origin.verified or "") or "It was not made again at export. `bgfl audit` does that.")
+    if origin.aggregation:
+        screening = "They were screened for harm." if origin.screened else "They were not screened."
+        points.append(f"{_UPDATES[origin.aggregation]} {screening}")
+    return ["\n".join(f"- {point}" for point in points)]
+
+
+def _site_scores(sites: Sequence[Contributor]) -> list[str]:
+    if not any(site.scores for site in sites):
+        return []
+    return ["### At each site", _compared("Site", [(site.name, site.scores) for site in sites])]
+
+
+def _baselines(baselines: Baselines | None, metric: str) -> list[str]:
+    if baselines is None:
+        return []
+    alone = [(f"{name} alone", scores) for name, scores in baselines.alone.items()]
+    return [
+        "### Did federating pay?",
+        " ".join(filter(None, [baselines.verdict(metric), "These scores are on the test rows."])),
+        _compared("Trained by", [("Federation", baselines.federation), ("All rows pooled", baselines.pooled), *alone]),
+    ]
+
+
+def _confusion(confusion: Confusion | None) -> list[str]:
+    if confusion is None:
+        return []
+    names = ["(all others)" if name is None else name for name in confusion.classes]
+    rows = [(name, *counts) for name, counts in zip(names, confusion.counts, strict=True)]
+    return [
+        "### Confusion matrix",
+        "Each cell counts the test rows of one class that were predicted as the class above it.",
+        _table(("Actual class", *map(_plain, names)), rows),
+    ]
+
+
+def _compared(heading: str, lines: Sequence[tuple[str, dict[str, float]]]) -> str:
+    names = dict.fromkeys(name for _, scores in lines for name in scores if not is_of_one_class(name))
+    rows = [(who, *(_figure(scores.get(name)) for name in names)) for who, scores in lines]
+    return _table((heading, *map(_plain, names)), rows)
+
+
+def _figure(score: float | None) -> str:
+    return "" if score is None else f"{score:#.4g}"
+
+
 def _tuning(tuning: Tuning | None) -> list[str]:
     if tuning is None:
         return []
@@ -144,10 +220,7 @@ def _tuning(tuning: Tuning | None) -> list[str]:
 
 def _scores(columns: dict[str, dict[str, float]]) -> str:
     names = dict.fromkeys(name for scores in columns.values() for name in scores)
-    rows = [
-        (name, *(f"{scores[name]:#.4g}" if name in scores else "" for scores in columns.values()), _better(name))
-        for name in names
-    ]
+    rows = [(name, *(_figure(scores.get(name)) for scores in columns.values()), _better(name)) for name in names]
     return _table(("Metric", *columns, "Better"), rows)
 
 

@@ -11,6 +11,7 @@ from zlib import error as ZlibError
 
 from bgfl.data.sizes import check_size
 from bgfl.learning.card import Contributor, Provenance, model_card
+from bgfl.learning.findings import Baselines
 from bgfl.learning.interface import describe
 from bgfl.protocol.base import Record
 from bgfl.protocol.errors import InputError, ProtocolError
@@ -59,13 +60,20 @@ def export_model(
         blueprint=blueprint,
         provenance=provenance,
     )
-    files = {WEIGHTS: stored, CARD: model_card(blueprint, provenance).encode()}
+    files = {WEIGHTS: stored}
     files[PREPROCESSING] = json.dumps(describe(blueprint.data_schema), indent=2, ensure_ascii=False).encode()
     files |= {} if code is None else {CODE: code}
     is_replaced = (folder / DESCRIPTION).is_file()
-    write_whole(folder, files | {DESCRIPTION: description.model_dump_json(indent=2).encode()})
+    write_whole(folder, files | _described(description))
     if is_replaced:
         (folder / ONNX).unlink(missing_ok=True)  # it holds the earlier weights
+
+
+def add_baselines(folder: Path, baselines: Baselines) -> None:
+    """They are trained after the model has been saved."""
+    description = Description.from_bytes(_read(folder, DESCRIPTION))
+    provenance = description.provenance.model_copy(update={"baselines": baselines})
+    write_whole(folder, _described(description.model_copy(update={"provenance": provenance})))
 
 
 def is_export(path: Path) -> bool:
@@ -98,6 +106,13 @@ def write_whole(folder: Path, files: dict[str, bytes]) -> None:
                 Path(staging, name).replace(folder / name)
     except OSError as error:
         raise InputError(f"cannot write the model to {folder}: {error.strerror}") from None
+
+
+def _described(description: Description) -> dict[str, bytes]:
+    return {
+        CARD: model_card(description.blueprint, description.provenance).encode(),
+        DESCRIPTION: description.model_dump_json(indent=2).encode(),
+    }
 
 
 def _read(folder: Path, name: str) -> bytes:

@@ -6,6 +6,10 @@ from bgfl.protocol.base import Record
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER
 
 
+def is_of_one_class(metric: str) -> bool:
+    return metric.startswith(("precision_", "recall_"))
+
+
 class Baselines(Record):
     """Test metrics. `alone` has those of each node, by its name."""
 

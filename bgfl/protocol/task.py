@@ -17,6 +17,7 @@ from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest
 
 ScoredBy = Literal["shared", "sites"]
+Aggregation = Literal["open", "masked"]
 MAX_SCORE = 2**55 - 1
 """As a target, it stands for none."""
 
@@ -36,6 +37,11 @@ class Label(Record):
     decimals: int = Field(ge=-290, le=290)
     privacy: Guarantee | None = None
     scored_by: ScoredBy = "shared"
+    screened: bool = True
+
+    def word_for(self, verdict: str) -> str:
+        """Where nothing is screened, the chain records every well-formed update as helpful."""
+        return "not screened" if verdict == "helpful" and not self.screened else verdict
 
     @property
     def screening_rule(self) -> str:

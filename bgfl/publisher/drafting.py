@@ -104,6 +104,7 @@ def _label(settings: TaskSettings, schema: Schema, scored_by: ScoredBy) -> Label
         decimals=_SIGNIFICANT_DECIMALS - magnitude,
         privacy=settings.privacy.guarantee,
         scored_by=scored_by,
+        screened=settings.screens,
     )
 
 

@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import subprocess
 import sys
 
@@ -41,6 +42,15 @@ def test_status_says_why_a_node_did_not_join(standing):
     shown = bgfl("status", 1, "--consortium", standing.file).stdout
     assert "finished, because all 3 rounds were run" in shown
     assert "node-04          it has no dataset named 'default'" in shown
+
+
+def test_status_has_the_settings_and_does_without_ipfs(standing):
+    shown = bgfl("status", 1, cwd=standing.office).stdout
+    assert "stop.rounds=3" in shown and "stop.patience" not in shown and "Check     Verified" in shown
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        status = standing.client(ipfs=f"http://127.0.0.1:{silent.getsockname()[1]}").status(1)
+    assert (status.state, status.settings) == ("finished", None)
 
 
 def test_reading_imports_no_heavy_library(standing):

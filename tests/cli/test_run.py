@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -53,6 +54,17 @@ def test_the_demo_learns_the_digits_in_three_groups(demo):
     assert 0 < result["seconds"]["per_round"] < result["seconds"]["total"]
     assert 0 < result["bytes"]["uplink"] < result["bytes"]["wide_area"] and result["bytes"]["site"] == 0
     assert result["gas"]["per_update"] > 21_000
+    assert (result["aggregation"], result["scored_by"], result["site_scores"]) == ("open", "shared", {})
+
+
+def test_the_card_says_who_vouched_for_the_result_and_where_it_errs(demo):
+    folder, result = demo
+    card = (folder / "MODEL_CARD.md").read_text()
+    assert f"version {result['best_version']}, with the CID {result['model_cid']}. It was the task's best" in card
+    assert re.search(r"\*\*Verified\.\*\* .* Accepted by node-\d+, node-", card) and "Updates were open" in card
+    matrix = card.partition("| Actual class |")[2].partition("\n\n")[0].splitlines()[2:]
+    counts = np.array([line.split("|")[2:-1] for line in matrix], float)
+    assert counts.shape == (10, 10) and counts.trace() / counts.sum() == pytest.approx(result["test"]["accuracy"])
 
 
 def test_the_model_fetched_by_the_cid_on_chain_is_the_exported_one(demo):

@@ -1,6 +1,7 @@
 """Each example, run by the command in its README."""
 
 import io
+import json
 import runpy
 import shutil
 
@@ -31,6 +32,11 @@ def test_rare_failures_are_found_and_set_beside_the_baselines(tmp_path):
     assert baselines["federation"] == result["test"] and list(baselines["alone"]) == ["node-01", "node-02"]
     losses = {scores["loss"] for scores in (*baselines["alone"].values(), baselines["pooled"], result["test"])}
     assert len(losses) == 4 and baselines["pooled"]["balanced_accuracy"] > 0.85
+    assert json.loads((tmp_path / "model.json").read_text())["provenance"]["baselines"] == baselines
+    assert (
+        f"| node-02 alone | {baselines['alone']['node-02']['accuracy']:#.4g} |"
+        in (tmp_path / "MODEL_CARD.md").read_text()
+    )
 
 
 @pytest.mark.long

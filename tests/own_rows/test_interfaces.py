@@ -32,6 +32,10 @@ def test_the_commands_need_no_file_of_rows(standing, tmp_path):
     assert all(word in said(standing, "scores", number) for word in ("node-03", "Pooled"))
     status, scores = (json.loads(said(standing, name, number, "--json")) for name in ("status", "scores"))
     assert (status["scored_by"], status["best_score"]) == ("sites", scores["pooled"]["accuracy"])
+    assert "Scores    on each site's own rows" in said(standing, "status", number)
+    standing.client().export(int(number), tmp_path / "model")
+    card, site = (tmp_path / "model" / "MODEL_CARD.md").read_text(), scores["sites"][0]
+    assert f"| {site['name']} | {site['scores']['accuracy']:#.4g} |" in card.partition("At each site")[2]
 
 
 def test_an_upload_may_be_a_task_file_alone(standing):

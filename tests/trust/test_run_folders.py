@@ -46,6 +46,10 @@ def swap_classes(folder):
     edit_json(folder / "model.json", lambda each: each["blueprint"]["data_schema"]["classes"].reverse())
 
 
+def claim_masks(folder):
+    edit_json(folder / "model.json", lambda each: each["provenance"].update(aggregation="masked"))
+
+
 def swap_described_classes(folder):
     path = folder / "preprocessing.json"
     path.write_text(path.read_text().replace('"0"', '"swap"').replace('"2"', '"0"').replace('"swap"', '"2"'))
@@ -94,6 +98,7 @@ def test_a_sound_folder_passes_and_is_left_as_it_was(folder):
     [
         (negate_weights, "does not hold the weights"),
         (swap_classes, "model.json has other classes"),
+        (claim_masks, "wrong about whether updates were masked"),
         (swap_described_classes, "preprocessing.json has other classes"),
         (cut_journal, "not what it was when the model was exported"),
         (tear_journal, "damaged or cut short"),

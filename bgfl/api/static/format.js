@@ -72,12 +72,8 @@ export function some(names, most) {
   return names.slice(0, most).join(", ") + (names.length > most ? ` and ${whole(names.length - most)} more` : "");
 }
 
-/**
- * Where nothing is screened, the chain records every well-formed update as helpful.
- * @param {string} verdict @param {boolean | null | undefined} screened
- */
-export const verdictWord = (verdict, screened) =>
-  verdict === "helpful" && screened === false ? "not screened" : verdict;
+/** From the best to the worst. @param {boolean} screened */
+export const verdictWords = (screened) => [screened ? "helpful" : "not screened", "neutral", "harmful", "absent"];
 
 /**
  * The vote accepts an honest account of a turn, even one in which no update got any weight.

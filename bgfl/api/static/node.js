@@ -2,7 +2,7 @@
 
 import { axis, chart, colour, valueAxis } from "#chart";
 import { badge, bar, card, code, empty, facts, h, link, note, submissionLink, taskLink, title } from "#elements";
-import { counted, sentence, verdictWord, when, whole } from "#format";
+import { counted, sentence, verdictWords, when, whole } from "#format";
 import { CREDIT_SCALES } from "#progress";
 import { api, Later } from "#source";
 import { RULING_COLUMNS, unreadNote } from "#submission";
@@ -13,7 +13,6 @@ import { table } from "#table";
 /** @import { Column } from "#table" */
 
 /** @typedef {Api.CreditMove & { at: number, change: number | null, why: string }} Move */
-/** @typedef {Map<number, boolean | null>} Screened Whether each task screens its updates. */
 
 export const REPUTATION_RULE =
   "With each publisher, reputation is the mean of a prior of 0.5 and the node's credit in that publisher's last " +
@@ -21,13 +20,13 @@ export const REPUTATION_RULE =
   "A task counts only if it has made a version and its credit follows verdicts.";
 const LABEL_WIDTH = 50;
 
-/** @param {Api.CreditMove[]} history @param {Screened} screened @returns {Move[]} */
-function movesOf(history, screened) {
+/** @param {Api.CreditMove[]} history @returns {Move[]} */
+function movesOf(history) {
   /** @param {Api.CreditMove} move */
-  function why({ cause, task }) {
+  function why({ cause }) {
     if (cause === "seated") return "Its first credit, from its rows and compute";
-    const isVerdict = ["helpful", "neutral", "harmful"].includes(cause);
-    return isVerdict ? `Its update was ${verdictWord(cause, screened.get(task))}` : sentence(cause);
+    const isVerdict = [...verdictWords(true), ...verdictWords(false)].includes(cause);
+    return isVerdict ? `Its update was ${cause}` : sentence(cause);
   }
   return history.map((move, at) => {
     const change = history[at - 1]?.task === move.task ? move.credit - history[at - 1].credit : null;
@@ -70,8 +69,7 @@ function creditCard(moves) {
 /** @param {Api.Participation[]} parts */
 function tasksCard(parts) {
   /** @param {Api.Participation} part */
-  const verdicts = ({ seat, screened }) =>
-    Object.entries(seat.verdicts).map(([word, count]) => `${whole(count)} ${verdictWord(word, screened)}`);
+  const verdicts = ({ seat }) => Object.entries(seat.verdicts).map(([word, count]) => `${whole(count)} ${word}`);
   /** @type {Column<Api.Participation>[]} */
   const columns = [
     ["Task", ({ task }) => task.task],
@@ -119,13 +117,10 @@ function weightSummary(updates) {
   return read.length > 0 && (2 * dropped.length > read.length ? h("strong.refusal", null, summary) : summary);
 }
 
-/** @param {{ items: Api.UpdateView[], total: number }} updates @param {Screened} screened */
-function updatesCard({ items, total }, screened) {
+/** @param {{ items: Api.UpdateView[], total: number }} updates */
+function updatesCard({ items, total }) {
   /** @param {Api.UpdateView} update */
-  const verdict = (update) => [
-    badge(verdictWord(update.verdict, screened.get(update.task))),
-    gotNoWeight(update) && badge("no weight"),
-  ];
+  const verdict = (update) => [badge(update.verdict), gotNoWeight(update) && badge("no weight")];
   /** @type {Column<Api.UpdateView>[]} */
   const columns = [...PLACE_COLUMNS, ["Verdict", verdict], ...RULING_COLUMNS];
   return card("Its updates", [
@@ -145,8 +140,7 @@ export function nodePage(address) {
       api.nodeCredits(address),
     ]);
     updates.refresh();
-    const screened = new Map(parts.map((part) => [part.task.task, part.screened]));
-    const moves = movesOf(history, screened);
+    const moves = movesOf(history);
     function view() {
       const standing = facts({
         Organisation: node.organisation !== node.name && node.organisation,
@@ -160,7 +154,7 @@ export function nodePage(address) {
         creditCard(moves),
         tasksCard(parts),
         moves.length > 0 && movesCard(moves),
-        updates.value?.total ? updatesCard(updates.value, screened) : null,
+        updates.value?.total ? updatesCard(updates.value) : null,
       ];
     }
     const awaitsIpfs = () => Boolean(updates.value?.items.some((update) => update.record_unread?.startsWith("IPFS")));

@@ -84,14 +84,14 @@ export function predictionCard(task, specification) {
     const missing = note("IPFS has not supplied the task's specification.");
     return card("What it predicts", [missing, facts(fromChain)], { kind });
   }
-  const { classes, columns, input_shape, settings, screened } = specification;
+  const { classes, columns, input_shape, settings } = specification;
   const rows = Number(settings["data.window"]) > 1 ? `, over ${settings["data.window"]} rows` : "";
   const body = facts({
     Predicts: h("strong", null, predicted(specification)),
     Classes: some(classes, NAMES_SHOWN),
     Unit: !classes.length && unitOf(specification),
     From: columns.length ? some(columns, NAMES_SHOWN) + rows : `Arrays of ${input_shape.join(" × ")} numbers`,
-    Updates: `${screened ? "Screened" : "Not screened"}, and combined by ${settings.strategy}`,
+    Updates: `${task.screened ? "Screened" : "Not screened"}, and combined by ${settings.strategy}`,
     ...fromChain,
   });
   return card("What it predicts", body, { kind });

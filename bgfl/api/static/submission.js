@@ -3,7 +3,7 @@
 import { downloadButton } from "#actions";
 import { disputesCard, votesCard } from "#disputes";
 import { badge, card, code, facts, groupTag, link, nodeLink, note, title, versionLink } from "#elements";
-import { outcomeWord, percent, score, verdictWord, when } from "#format";
+import { outcomeWord, percent, score, when } from "#format";
 import { api } from "#source";
 import { table } from "#table";
 
@@ -50,14 +50,10 @@ function proofCard(version, made) {
   return card("On the chain", body, { kind: "wide" });
 }
 
-/** @param {Api.SubmissionDetail} made @param {boolean | undefined} screened */
-function judgementCards(made, screened) {
+/** @param {Api.SubmissionDetail} made */
+function judgementCards(made) {
   /** @type {Column<Api.VerdictView>[]} */
-  const members = [
-    ["Member", nodeLink],
-    ["Verdict", (member) => badge(verdictWord(member.verdict, screened))],
-    ...RULING_COLUMNS,
-  ];
+  const members = [["Member", nodeLink], ["Verdict", (member) => badge(member.verdict)], ...RULING_COLUMNS];
   /** @param {Api.Who} node */
   const key = (node) => node.address;
   return [
@@ -76,7 +72,7 @@ function judgementCards(made, screened) {
  * @returns {Promise<Shown>}
  */
 async function shown(task, version, made) {
-  const [specification, status] = made ? await Promise.all([api.specification(task), api.status(task)]) : [];
+  const status = made && (await api.status(task));
   const disputes = status?.disputes.filter((dispute) => dispute.submission === made?.submission) ?? [];
   const heading = version ? `Version ${version.version}` : `Submission ${made?.submission}`;
   const madeBy = version
@@ -93,9 +89,9 @@ async function shown(task, version, made) {
     originCard(task, version, made),
     proofCard(version, made),
     disputesCard(task, disputes),
-    made && judgementCards(made, specification?.screened),
+    made && judgementCards(made),
   ];
-  return { title: heading, view, isPartial: () => Boolean(made && !specification) };
+  return { title: heading, view };
 }
 
 /** @param {number} task @param {number} number @returns {Page} */

@@ -17,7 +17,7 @@ import {
   title,
   versionLink,
 } from "#elements";
-import { duration, outcomeWord, score, secondsBetween, sentence, some, verdictWord, when, whole } from "#format";
+import { duration, outcomeWord, score, secondsBetween, sentence, some, verdictWords, when, whole } from "#format";
 import { RUN } from "#given";
 import { mapCard } from "#map";
 import { failureCard, predictionCard, progressTiles, resultCard, scoreTiles } from "#outcome";
@@ -32,7 +32,6 @@ import { taskClock, timelineCard } from "#timeline";
 /** @import { Page } from "#main" */
 /** @import { Column } from "#table" */
 
-const VERDICTS = ["helpful", "neutral", "harmful", "absent"];
 const NAMES_SHOWN = 6;
 const SUBMISSIONS_EXAMINED = 5;
 
@@ -63,7 +62,7 @@ function waitsCard(task) {
   return card("Waiting for", h("ul.waits", null, task.waiting.map(waitItem), queued), { kind: "narrow" });
 }
 
-/** @param {Api.Credit[]} seats @param {boolean | undefined} screened */
+/** @param {Api.Credit[]} seats @param {boolean} screened */
 function nodesCard(seats, screened) {
   /** @param {Api.Credit} node */
   function roles({ leads, address }) {
@@ -78,8 +77,8 @@ function nodesCard(seats, screened) {
     ["Role", roles],
     ["Rows", (node) => whole(node.rows), "number"],
   ];
-  for (const word of VERDICTS) {
-    columns.push([sentence(verdictWord(word, screened)), (node) => whole(node.verdicts[word] ?? 0), "number"]);
+  for (const word of verdictWords(screened)) {
+    columns.push([sentence(word), (node) => whole(node.verdicts[word] ?? 0), "number"]);
   }
   const sorted = seats.toSorted((a, b) => (a.group ?? Infinity) - (b.group ?? Infinity));
   return card("Nodes", table("nodes", sorted, columns, { key: (node) => node.address, perPage: 20 }));
@@ -194,7 +193,7 @@ export function taskPage(number) {
         timelineCard(task, turns, clock),
         creditCard(task, seats, series),
         !task.ended && waitsCard(task),
-        seats.length > 0 && nodesCard(seats, specification?.screened),
+        seats.length > 0 && nodesCard(seats, task.screened),
         reasonsCard("Training fails", task.faults),
         reasonsCard("Not taking part", task.left_out),
         submissions.length > 0 && submissionsCard(number, submissions, versions),

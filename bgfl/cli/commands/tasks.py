@@ -1,5 +1,6 @@
 """Reading the chain. None of these needs a key, IPFS or PyTorch."""
 
+import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -7,14 +8,25 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bgfl.cli.options import ConsortiumFile, TaskNumber, client_for
-from bgfl.cli.output import ROWS, SCORES, AsJson, counted, figure, one_line, say, say_json, say_table
+from bgfl.cli.output import (
+    ROWS,
+    SCORES,
+    AsJson,
+    counted,
+    figure,
+    one_line,
+    say,
+    say_json,
+    say_table,
+    updates_kind,
+    verdict_words,
+)
 
 if TYPE_CHECKING:
     from bgfl.client.views import Credit, NodeView, TaskStatus, Wait
 
 app = typer.Typer()
 
-_VERDICTS = ("helpful", "neutral", "harmful", "absent")
 _NAMES_SHOWN = 8
 
 
@@ -45,7 +57,7 @@ def tasks(consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def status(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
-    """Show a task's progress, who it waits for, and why a node did not join."""
+    """Show a task's progress and settings, who it waits for, and why a node did not join."""
     found = client_for(consortium).status(task)
     say_json(found) if as_json else _show_status(found)
 
@@ -82,11 +94,12 @@ def _show_status(task: TaskStatus) -> None:
     if task.description:
         say(f"About     {one_line(task.description)}")
     say(f"Publisher {one_line(task.publisher.name)}, on dataset '{one_line(task.dataset)}'")
+    say(f"Settings  {_changed_settings(task)}")
     if task.privacy:
         say(f"Privacy   {task.privacy} at most, for each site")
     if task.started:
         say(f"Progress  round {task.round} of {task.rounds}, {counted(task.versions, 'version')}")
-        say(f"Updates   {task.aggregation}")
+        say(f"Updates   {updates_kind(task.aggregation, task.screened)}")
         say(f"Scores    on {ROWS[task.scored_by]}")
     else:
         say(f"Joined    {counted(task.nodes, 'node')}")
@@ -120,9 +133,20 @@ def _show_status(task: TaskStatus) -> None:
         say_table(("Not taking part", "Why"), ((node.name, node.reason) for node in task.left_out))
 
 
+def _changed_settings(task: TaskStatus) -> str:
+    from bgfl.client.specifications import beyond_defaults
+
+    if task.settings is None:
+        return "not known, since IPFS has not supplied them"
+    changed = beyond_defaults(task.settings)
+    shown = " ".join(f"{name}={json.dumps(value, separators=(',', ':'))}" for name, value in changed.items())
+    return shown or "the defaults"
+
+
 def _show_credits(found: Sequence[Credit]) -> None:
     if not found:
         return say("No node has been seated in this task.")
+    words = verdict_words(screened=not any("not screened" in node.verdicts for node in found))
     rows = (
         (
             node.group or "",
@@ -130,12 +154,12 @@ def _show_credits(found: Sequence[Credit]) -> None:
             node.address,
             f"{node.rows:,}",
             f"{node.credit:.3f}",
-            *(node.verdicts.get(word, "") for word in _VERDICTS),
+            *(node.verdicts.get(word, "") for word in words),
             "leader" * node.leads if node.group else "left",
         )
         for node in found
     )
-    return say_table(("Group", "Node", "Address", "Rows", "Credit", *map(str.title, _VERDICTS), ""), rows)
+    return say_table(("Group", "Node", "Address", "Rows", "Credit", *map(str.capitalize, words), ""), rows)
 
 
 def _show_nodes(found: Sequence[NodeView]) -> None:

@@ -15,6 +15,7 @@ from bgfl.client.client import Client
 from bgfl.data.preprocessing import encode
 from bgfl.data.rows import Rows
 from bgfl.keys.identity import Identity
+from bgfl.learning.export import add_baselines
 from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
 from bgfl.protocol.errors import InputError
@@ -131,6 +132,7 @@ class _Run:
         rows = {node_name(at, len(shares)): encode(share, self._draft.schema) for at, share in enumerate(shares, 1)}
         baselines = measure_baselines(self._draft, rows, self._test, summary.test, self._note)
         self._report.add_baselines(baselines)
+        add_baselines(self._folder.path, baselines)
         return summary.model_copy(update={"baselines": baselines})
 
     def _note(self, text: str) -> None:
@@ -184,9 +186,10 @@ class _Run:
         test = learner.report(weights, self._test)
         if not self._draft.schema.own.evaluates:
             self._errors = tally_errors(self._draft.schema, learner.outputs(weights, self._test.x), self._test.y)
+        confusion = self._errors if isinstance(self._errors, Confusion) else None
         # With no attacker, every voter was this command's own process.
         verified = client.verify(task.number) if self._attacks else None
-        export_version(client.chain, task, store, task.best, self._folder.path, verified, test)
+        export_version(client.chain, task, store, task.best, self._folder.path, verified, test, confusion)
         self._folder.mark_finished()
         return test
 
@@ -223,6 +226,8 @@ class _Run:
             versions=task.head.number,
             refused=sum(submission.outcome == Outcome.REFUSED for submission in task.submissions),
             validation={} if score is None else {task.label.metric: score},
+            aggregation=task.aggregation,
+            screened=task.label.screened,
             scored_by=task.label.scored_by,
             site_scores={task.seats[seat].account: scores for seat, scores in reports.items() if scores},
             test=test,

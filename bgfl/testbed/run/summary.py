@@ -4,13 +4,13 @@ from collections import Counter
 
 from pydantic import Field
 
-from bgfl.api.run_facts import Baselines
 from bgfl.chain.state import Consortium, Outcome, Task
+from bgfl.learning.findings import Baselines
 from bgfl.protocol.appfl_settings import Guarantee
 from bgfl.protocol.base import Record
 from bgfl.protocol.ledger import ABSENT
 from bgfl.protocol.merging import ONE
-from bgfl.protocol.task import ScoredBy
+from bgfl.protocol.task import Aggregation, ScoredBy
 from bgfl.protocol.traffic import Channel
 
 
@@ -73,6 +73,8 @@ class RunSummary(Record):
     versions: int
     refused: int
     validation: dict[str, float]
+    aggregation: Aggregation | None
+    screened: bool
     scored_by: ScoredBy = "shared"
     site_scores: dict[str, dict[str, float]] = Field(default_factory=dict)
     test: dict[str, float]
@@ -92,7 +94,7 @@ def node_results(consortium: Consortium, task: Task, attacks: dict[str, str]) ->
     verdicts: dict[int, Counter[str]] = {seat: Counter() for seat in task.seats}
     for submission in (each for each in task.submissions if each.outcome == Outcome.ACCEPTED):
         for judgement in submission.judgements:
-            verdicts[judgement.seat][judgement.word] += 1
+            verdicts[judgement.seat][task.label.word_for(judgement.word)] += 1
     leaders = {group.turn.leader for group in task.groups.values() if group.turn}
     return tuple(
         NodeResult(
