@@ -13,6 +13,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.formulas import CreditRule
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.ledger import Judgement
+from bgfl.protocol.masking.terms import TOO_FEW
 from bgfl.protocol.task import Aggregation, Label
 from bgfl.protocol.turn import Turn
 
@@ -366,6 +367,8 @@ class Task:
         """Why it ended, as the rest of a sentence."""
         if self.ending == Ending.NOTHING_ACCEPTED and (faults := Counter(self._faults())):
             return "training failed at " + ", and at ".join(f"{n} of its nodes with {why}" for why, n in faults.items())
+        if self.ending == Ending.NEVER_GROUPED and any(claim.masks for claim in self.claims.values()):
+            return f"its publisher formed no groups, and {TOO_FEW}"
         needs, offered = self.requirements, sum(claim.compute for claim in self.claims.values())
         return {
             None: None,

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from bgfl.chain.condition import SelectiveCondition
 from bgfl.ipfs.spool import Held
-from bgfl.leader.session import TaskSession
+from bgfl.leader.prompting import Prompter
+from bgfl.leader.session import NotLeaderError, TaskSession
 from bgfl.local.buffers import Data
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.ledger import Update
+from bgfl.protocol.masking.messages import Offer
+from bgfl.protocol.masking.roster import can_hide
 from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, StepId
 from bgfl.protocol.turn import Turn
 from bgfl.verify.appeals import check_header
+from bgfl.verify.masked_updates import offer_of
 
 _RECHECK_SECONDS = 0.1
-
-
-class NotLeaderError(BgflError):
-    """This node does not lead the caller's group, or no longer does."""
 
 
 class ReplayError(BgflError):
@@ -46,7 +46,8 @@ class StepInbox:
         self._received: dict[int, Update] = {}
         self._held: dict[int, Held] = {}
         self._heard: dict[int, float] = {}
-        self._counters: dict[int, int] = {}
+        self._counters: dict[tuple[int, bool], int] = {}
+        self.prompter = Prompter(session, self._changed, self._is_alive)
 
     def note_reach(self, what: str, *, is_reached: bool) -> None:
         """While this node cannot reach something that leading takes, its members are told so, and count it silent."""
@@ -60,10 +61,11 @@ class StepInbox:
         if seat is None:
             raise ProtocolError(f"the task has no seat {ticket.seat}")
         signed.check(session.context.scope, seat.account)
+        line = seat.number, ticket.action == "talk"  # a member talks on a line of its own
         with self._changed:
-            if ticket.nonce != self.nonce or ticket.counter <= self._counters.get(seat.number, 0):
+            if ticket.nonce != self.nonce or ticket.counter <= self._counters.get(line, 0):
                 raise ReplayError("the ticket is replayed or out of date")
-            self._counters[seat.number] = ticket.counter
+            self._counters[line] = ticket.counter
         if not session.chain.reader.state.members[seat.account].roles:
             raise ProtocolError(f"seat {seat.number} has been revoked")
 
@@ -83,6 +85,12 @@ class StepInbox:
             self._heard[seat] = time.monotonic()
             return self._owed_to(seat)
 
+    def prompt_for(self, seat: int, timeout: float) -> Data | None:
+        """It is sealed."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.prompter.owed_to(seat) or not self._leads(seat), timeout)
+            return self.prompter.owed_to(seat)
+
     def check(self, header: SignedHeader) -> None:
         """Whether the update is worth reading."""
         self.hear_from(header.message.seat)
@@ -96,10 +104,17 @@ class StepInbox:
         payload = store.unseal(envelope)
         if (payload.codec, payload.digest) != (header.message.codec, header.message.digest):
             raise ProtocolError("the update is not the one that was signed")
-        update = Update(header=header, cid=store.put_sealed(envelope))
-        held = store.spool.hold(update.cid, payload)
+        held = {}
+        if self._session.task.is_masked:
+            update = Update(header=header, offer=Offer.from_bytes(payload.data))
+            if len(offer_of(update).keys) > len(self._session.task.seats):
+                raise ProtocolError("the offer has more keys than the task has seats")
+        else:
+            update = Update(header=header, cid=(cid := store.put_sealed(envelope)))
+            held[update.seat] = store.spool.hold(cid, payload)
         with self._changed:
-            self._received[update.seat], self._held[update.seat] = update, held
+            self._received[update.seat] = update
+            self._held |= held
             self._changed.notify_all()
 
     def collect(self, turn: Turn, assignment: Assignment) -> list[Update]:
@@ -121,18 +136,20 @@ class StepInbox:
     def awaited(self) -> frozenset[int]:
         """The seats that the step under way waits for."""
         with self._changed:
-            return self._awaited
+            return self._awaited | self.prompter.awaited()
 
     def release(self) -> None:
         """Lets go of the contents of the updates that were collected."""
         with self._changed:
             self._held = {seat: held for seat, held in self._held.items() if seat in self._received}
+            self.prompter.release()
 
     def stand_down(self) -> None:
         """Sends waiting members away, and forgets who was heard, so that a later term gives all time to come back."""
         with self._changed:
             self._heard.clear()
             self._held.clear()
+            self.prompter.release()
             self._changed.notify_all()
 
     def _wait_for_updates(self, turn: Turn, place: StepId) -> list[Update]:
@@ -142,27 +159,38 @@ class StepInbox:
                 self._heard.setdefault(seat, began)
         while self._session.is_active and self._session.turn is turn:
             now, updates = time.monotonic(), self._judgeable(turn, place)
-            missing = self._worth_waiting_for(turn, place, updates, now)
+            sent = {update.seat for update in updates}
+            is_enough = can_hide(turn, sent) if self._session.task.is_masked else bool(sent)
+            missing = self._worth_waiting_for(turn, place, updates, is_enough=is_enough)
             self._awaited = frozenset(missing)
-            if len(updates) >= max(1, math.ceil(settings.quorum * len(missing | {each.seat for each in updates}))):
+            if is_enough and len(sent) >= math.ceil(settings.quorum * len(missing | sent)):
                 quorum_at = min(quorum_at, now)
             grace = settings.grace and max(settings.grace, quorum_at - began)
             # With nobody in reach, a pause keeps the leader from filling the chain with empty turns.
-            is_complete = not missing and (bool(updates or self._failed(turn)) or now >= began + settings.silence)
+            is_complete = not missing and (is_enough or bool(self._failed(turn)) or now >= began + settings.silence)
             if is_complete or now >= min(quorum_at + grace, began + settings.deadline):
                 return updates
             self._changed.wait(_RECHECK_SECONDS)
         raise NotLeaderError("the turn ended before its step did")
 
-    def _worth_waiting_for(self, turn: Turn, place: StepId, updates: list[Update], now: float) -> set[int]:
-        """Not a member that has gone silent. One that missed the last turn only if there is nothing else."""
+    def _worth_waiting_for(self, turn: Turn, place: StepId, updates: list[Update], *, is_enough: bool) -> set[int]:
+        """One that missed the last turn only if there is too little else, and a silent one only as a last hope."""
+        is_last_hope = not is_enough and self._has_nobody_else(turn)
         return {
             seat
             for seat in self._asked - self._on_time(updates, place) - self._failed(turn)
             if self._leads(seat)
-            and now - self._heard.get(seat, -math.inf) < self._settings.silence
-            and not (updates and turn.members[seat].away)
+            and (is_last_hope or self._is_alive(seat))
+            and not (is_enough and turn.members[seat].away)
         }
+
+    def _has_nobody_else(self, turn: Turn) -> bool:
+        """Whether a masked group that is too small has none to join, and so would only use up the task's rounds."""
+        task = self._session.task
+        return task.is_masked and all(seat.number in turn.members for seat in list(task.seats.values()) if seat.group)
+
+    def _is_alive(self, seat: int) -> bool:
+        return time.monotonic() - self._heard.get(seat, -math.inf) < self._settings.silence
 
     def _failed(self, turn: Turn) -> set[int]:
         return {seat for seat in self._asked if self._session.task.seats[seat].faulted_in == (turn.group, turn.number)}

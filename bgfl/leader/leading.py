@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 
 from bgfl.leader import pacing
-from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
-from bgfl.leader.session import TaskSession
+from bgfl.leader.inbox import Assignment, StepInbox
+from bgfl.leader.session import NotLeaderError, TaskSession
 from bgfl.leader.witness import Witness
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Payload
@@ -16,6 +16,7 @@ from bgfl.protocol.messages import SignedOrder, StepId, WorkOrder
 from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.verify.aggregation import TurnAggregation
+from bgfl.verify.open_updates import file_of
 
 _STUCK = "a result"
 _LONGEST_START_SECONDS = 15
@@ -60,7 +61,8 @@ class Leader:
             session.chain.catch_up()
 
     def aggregate(self, turn: Turn) -> Result:
-        context, aggregation = self.session.context, TurnAggregation(self.session.context, turn)
+        context = self.session.context
+        aggregation = TurnAggregation(context, turn, self.inbox.prompter)
         steps: list[Step] = []
         for _ in range(context.settings.step.count):
             updates = self.gather(turn, self._assignment(turn, len(steps), aggregation), steps)
@@ -93,7 +95,7 @@ class Leader:
                 del updates[late.seat]
         for seat in () if earlier else turn.members.keys() - updates.keys():
             if appealed := self.witness.update_of(turn, seat):
-                self.session.context.store.pin([appealed.cid])
+                self.session.context.store.pin([file_of(appealed)])
                 updates[seat] = appealed
         return [updates[seat] for seat in sorted(updates)]
 

@@ -9,10 +9,15 @@ from typing import TypeVar
 from bgfl.chain.client import Chain
 from bgfl.chain.state import Group, Seat, Task
 from bgfl.leader.attendance import Attendance
+from bgfl.protocol.errors import BgflError
 from bgfl.protocol.turn import Turn
 from bgfl.verify.context import TaskContext
 
 T = TypeVar("T")
+
+
+class NotLeaderError(BgflError):
+    """This node does not lead the caller's group, or no longer does."""
 
 
 @dataclass(frozen=True)

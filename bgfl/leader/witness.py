@@ -44,6 +44,8 @@ class Witness:
         return self.update_of(turn, seat) is not None and self._held[seat][2] + allowance < turn.opened
 
     def _next_to_seek(self) -> Seat | None:
+        if self._session.task.is_masked:
+            return None  # a masked update is of no use outside its own exchange
         appellants = (self._session.task.seats[number] for number in self._session.task.appellants - self._seeking)
         return next((seat for seat in appellants if seat.appeal not in (None, self._sought.get(seat.number))), None)
 

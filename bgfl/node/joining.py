@@ -18,6 +18,8 @@ from bgfl.node.site import Dataset, Site
 from bgfl.protocol.errors import BgflError, InputError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.learning_settings import DataSettings
+from bgfl.protocol.masking.terms import CONSENT
+from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import Specification, UnknownRuleError
 from bgfl.protocol.trust import UnapprovedCodeError
 
@@ -82,6 +84,19 @@ def check_can_follow(site: Site, task: Task, specification: Specification) -> No
         raise CannotJoinError("it cannot load the task's code; its log says why", error) from None
 
 
+def asks_for_masks(dataset: Dataset, task: Task, settings: TaskSettings) -> bool:
+    """Refuses a task that would have this dataset's updates in the open against its operator's will."""
+    if dataset.open_updates:
+        return settings.aggregation == "masked"
+    if needs := settings.needing_open_updates:
+        raise CannotJoinError(
+            f"it gives only masked updates. The publisher can drop {needs[0]}, or the site can {CONSENT}"
+        )
+    if task.started and not task.is_masked:
+        raise CannotJoinError(f"it gives only masked updates, and the task began without. The site can {CONSENT}")
+    return True
+
+
 def load_rows(path: Path, specification: Specification, secret: str | None = None, hold: HoldOut | None = None) -> Rows:
     try:
         return read_site_rows(path, specification.data_schema, specification.code_bytes, secret, hold)
@@ -97,10 +112,10 @@ def claimed_rows(rows: Sized) -> int:
     return rows.claimed if isinstance(rows, Rows) else len(rows)
 
 
-def make_claim(site: Site, chain: Chain, rows: Sized) -> Claim:
+def make_claim(site: Site, chain: Chain, rows: Sized, *, masks: bool) -> Claim:
     x, y = (max(-_INT32, min(_INT32, round(1000 * kilometres))) for kilometres in site.position)
     compute = round(1000 * (site.compute or _measured_gflops()))
-    return Claim(rows=claimed_rows(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y)
+    return Claim(rows=claimed_rows(rows), compute=compute, latency=round(1000 * _latency(chain)), x=x, y=y, masks=masks)
 
 
 def _latency(chain: Chain) -> float:

@@ -4,8 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 
-from bgfl.leader.inbox import NotLeaderError
-from bgfl.leader.session import TaskSession
+from bgfl.leader.session import NotLeaderError, TaskSession
 from bgfl.node.links import Link
 from bgfl.node.mobility import Roamer
 from bgfl.protocol.errors import ProtocolError, UnavailableError
@@ -55,7 +54,7 @@ class LeaderWatch:
         is_long = turn.number >= first.number + _TURNS_WITHOUT_WORK and time.monotonic() > since + settings.step.silence
         if is_long and session.seat.away:
             session.chain.reader.refresh()
-            self._complain("gives this node no work")
+            self.complain("gives this node no work")
 
     def _note_silence(self, turn: Turn) -> None:
         session = self._session
@@ -70,10 +69,10 @@ class LeaderWatch:
         if group is None or group.turn is not turn or not session.is_active:
             return
         if silent_for >= session.context.settings.step.silence:
-            self._complain(f"has been silent for {silent_for:.0f} s")
+            self.complain(f"has been silent for {silent_for:.0f} s")
         session.wait_for(lambda: session.turn is not turn, _RETRY_SECONDS)
 
-    def _complain(self, why: str) -> None:
+    def complain(self, why: str) -> None:
         session, group = self._session, self._session.group
         if group is None or group.turn is None or group.pending or session.leads or session.task.is_closing:
             return

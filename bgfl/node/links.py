@@ -2,30 +2,30 @@
 
 import base64
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from http import HTTPStatus
-from typing import Literal, Protocol
+from typing import NamedTuple, Protocol
 
 from urllib3 import BaseHTTPResponse
 
 from bgfl.ipfs.endpoints import route_to
 from bgfl.keys.keyring import MissingKeyError
-from bgfl.leader.inbox import Assignment, NotLeaderError, StepInbox
-from bgfl.leader.session import TaskSession
+from bgfl.leader.inbox import Assignment, StepInbox
+from bgfl.leader.session import NotLeaderError, TaskSession
 from bgfl.local.buffers import Data
 from bgfl.net.routes import Route, read, reason
 from bgfl.protocol.base import Record
 from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import BgflError, ProtocolError, UnavailableError
 from bgfl.protocol.limits import MIB
-from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Ticket
+from bgfl.protocol.masking.messages import Prompt, SignedAnswer
+from bgfl.protocol.messages import Action, SignedHeader, SignedOrder, SignedTicket, Ticket
 from bgfl.protocol.traffic import Meter
 
 TICKET, HEADER, WORK, NONCE = "bgfl-ticket", "bgfl-header", "bgfl-work", "bgfl-nonce"
 _ANSWERING_SECONDS = 2.5
 _REQUEST_LINE_BYTES = 100
-Action = Literal["ping", "work", "update"]
 _REFUSALS: dict[int, type[BgflError]] = {
     HTTPStatus.CONFLICT: NotLeaderError,
     HTTPStatus.UNPROCESSABLE_ENTITY: ProtocolError,
@@ -54,6 +54,13 @@ def unsealed_text(session: TaskSession, text: str) -> Data:
         raise ProtocolError("a header is not in Base64") from None
 
 
+class Said(NamedTuple):
+    """An answer in a masked exchange. That to the first prompt comes with the masked update, sealed."""
+
+    answer: SignedAnswer
+    upload: Data | None
+
+
 class Link(Protocol):
     """Each call raises `NotLeaderError`, `UnavailableError`, or `ProtocolError` if the message was refused."""
 
@@ -62,6 +69,9 @@ class Link(Protocol):
     def work(self) -> Assignment | None: ...
 
     def deliver(self, header: SignedHeader, envelope: Data) -> None: ...
+
+    def talk(self, said: Said | None) -> Prompt | None:
+        """Hands over an answer, and waits a while for the next prompt."""
 
 
 class OwnLink:
@@ -80,6 +90,14 @@ class OwnLink:
         self._inbox.check(header)
         self._inbox.receive(header, envelope)
 
+    def talk(self, said: Said | None) -> Prompt | None:
+        session, inbox = self._session, self._inbox
+        inbox.hear_from(session.seat.number)
+        if said:
+            inbox.prompter.receive(*said)
+        sealed = inbox.prompt_for(session.seat.number, hold_seconds(session))
+        return Prompt.from_bytes(session.context.store.unseal(sealed).data) if sealed else None
+
 
 class HttpLink:
     """Weights are sealed and every message is signed, so plain HTTP gives nothing away but sizes and times."""
@@ -95,17 +113,30 @@ class HttpLink:
         headers, body = self._request("work")
         if WORK not in headers:
             return None
-        try:
-            order = unsealed_text(self._session, headers[WORK])
-        except MissingKeyError:  # the leader may have seen a new key first
-            self._session.chain.reader.refresh()
-            order = unsealed_text(self._session, headers[WORK])
-        return Assignment(SignedOrder.from_bytes(order), body)
+        return Assignment(
+            SignedOrder.from_bytes(self._opened(lambda: unsealed_text(self._session, headers[WORK]))), body
+        )
 
     def deliver(self, header: SignedHeader, envelope: Data) -> None:
         if not self._nonce:
             self.ping()
         self._request("update", envelope, {HEADER: sealed_text(self._session, header)})
+
+    def talk(self, said: Said | None) -> Prompt | None:
+        store, headers, body = self._session.context.store, {}, None
+        if said and said.upload:
+            headers[HEADER], body = sealed_text(self._session, said.answer), said.upload
+        elif said:
+            body = store.seal(Payload.of(Codec.JSON, said.answer.to_bytes()))
+        _, sealed = self._request("talk", body or b"", headers)
+        return Prompt.from_bytes(self._opened(lambda: store.unseal(sealed).data)) if sealed else None
+
+    def _opened(self, unseal: Callable[[], Data]) -> Data:
+        try:
+            return unseal()
+        except MissingKeyError:  # the leader may have seen a new key first
+            self._session.chain.reader.refresh()
+            return unseal()
 
     @cached_property
     def _route(self) -> Route:
@@ -125,7 +156,7 @@ class HttpLink:
         )
 
     def _exchange(self, action: Action, body: Data, headers: dict[str, str]) -> tuple[BaseHTTPResponse, Data]:
-        session, limit = self._session, self._session.context.store.size_limit
+        session, limit = self._session, self._session.context.message_limit
         self._counter = max(self._counter + 1, time.time_ns())
         ticket = Ticket(
             scope=session.context.scope,
@@ -143,7 +174,7 @@ class HttpLink:
         except (OSError, ValueError) as error:
             self._nonce = ""
             raise UnavailableError(f"the leader at {self._endpoint!r} cannot be reached: {reason(error)}") from None
-        self._meter("uplink" if action == "update" else "downlink", _REQUEST_LINE_BYTES + _size(headers) + len(body))
+        self._meter("uplink" if body else "downlink", _REQUEST_LINE_BYTES + _size(headers) + len(body))
         self._meter("downlink", _size(reply.headers) + len(content))
         return reply, content
 

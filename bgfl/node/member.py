@@ -14,6 +14,8 @@ from bgfl.node.compression import Compressor
 from bgfl.node.folder import TaskFolder
 from bgfl.node.leader_watch import LeaderWatch
 from bgfl.node.links import Link, ping_seconds
+from bgfl.node.masker import Masker
+from bgfl.node.mobility import leave_if_too_few
 from bgfl.node.trainer import Trainer
 from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Codec, Payload
@@ -73,9 +75,15 @@ type MemberState = Idle | Holding | Delivered | Failed
 
 class GroupMember:
     def __init__(
-        self, session: TaskSession, trainer: Trainer, link_to: Callable[[int], Link], folder: TaskFolder
+        self,
+        session: TaskSession,
+        trainer: Trainer,
+        link_to: Callable[[int], Link],
+        folder: TaskFolder,
+        masker: Masker | None,
     ) -> None:
-        self.session, self._trainer, self._folder = session, trainer, folder
+        """With a `masker`, its updates never leave it: it delivers offers."""
+        self.session, self._trainer, self._folder, self._masker = session, trainer, folder, masker
         self._compressor = Compressor(session.context.settings, session.context.manifest, folder)
         self._watch = LeaderWatch(session, link_to)
         self._state: MemberState = self._recover()
@@ -86,6 +94,8 @@ class GroupMember:
         """One exchange with the leader, and the training that it calls for."""
         if not self.session.wait_for(lambda: (turn := self.session.turn) and turn.leader):
             return
+        if self._masker:
+            leave_if_too_few(self.session)
         match self._state:
             case Holding() as holding:
                 self._state = self._deliver(holding)
@@ -141,7 +151,8 @@ class GroupMember:
     def _train(self, order: WorkOrder, base: Tensors, result: Future[Outgoing]) -> None:
         session, context = self.session, self.session.context
         try:
-            payload = self._compressor.encode(base, self._trainer.train(base, order.place))
+            change = self._trainer.train(base, order.place)
+            payload = self._masker.offer(order, base, change) if self._masker else self._compressor.encode(base, change)
             header = UpdateHeader(
                 scope=context.scope,
                 seat=session.seat.number,
@@ -192,6 +203,8 @@ class GroupMember:
             return True
 
         if not self._watch.call(send):
+            if self._masker:
+                return holding  # an offer's keys do not outlast a restart
             if not holding.is_saved:
                 self._folder.write(_UNDELIVERED, update.header.to_bytes() + b"\n" + update.envelope)
             return Holding(update, is_saved=True)
@@ -222,6 +235,8 @@ class GroupMember:
         delivered_in, place = self._oldest_unjudged
         if seat.judged_turn >= place.turn or place.group != turn.group:
             self._oldest_unjudged = None
+        elif turn.number >= delivered_in + 2 and seat.away and self._masker:
+            self._watch.complain("leaves this node's offers out")
         elif turn.number >= delivered_in + 2 and seat.away and not seat.appeal:
             store = session.context.store
             update = Update(header=latest.header, cid=store.put_sealed(latest.envelope))

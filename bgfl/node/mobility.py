@@ -1,7 +1,8 @@
-"""A node that has moved, or is cut off from its leader, goes to the nearest group."""
+"""A node that has moved, is cut off from its leader, or has too few to mask with, goes to the nearest group."""
 
 import logging
 import time
+from itertools import islice
 
 from bgfl.chain.moving import move, nearest_group
 from bgfl.leader.session import TaskSession
@@ -11,6 +12,7 @@ log = logging.getLogger(__name__)
 
 _POSITION = "position"
 _SILENCES_BEFORE_MOVING = 2
+_EMPTY_TURNS = 2
 _LAST_TRIES = 3
 """A node that has just woken from sleep may fail once, by calling a leader whose turn has passed."""
 
@@ -27,6 +29,24 @@ def settle(session: TaskSession, folder: TaskFolder, position: tuple[float, floa
             log.info("task %d: the site has moved, and group %d is nearest", session.task.number, group)
             session.chain.reader.refresh()
         note_position(folder, position)
+
+
+def leave_if_too_few(session: TaskSession) -> None:
+    """A masked group that can make no sum dissolves into the nearest that can, or else into the first."""
+    task, group = session.task, session.group
+    if group is None or group.weight or group.pending:
+        return
+    with session.changed:
+        last = list(islice((each for each in reversed(task.accepted) if each.turn.group == group.number), _EMPTY_TURNS))
+        if sum(not each.weight and session.seat.number in each.turn.members for each in last) < _EMPTY_TURNS:
+            return
+        idle = {number for number, each in task.groups.items() if not (each.live and each.weight)}
+        first = min(number for number, each in task.groups.items() if each.members)
+        haven = nearest_group(task, group.x, group.y, idle) or first
+    if haven != group.number:
+        log.info("task %d: its group has made no masked sum; moving to group %d", task.number, haven)
+        move(session.chain, task, haven)
+        session.chain.reader.refresh()
 
 
 class Roamer:

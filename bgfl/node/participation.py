@@ -25,6 +25,7 @@ from bgfl.node.folder import TaskFolder
 from bgfl.node.joining import (
     CannotJoinError,
     NeedsApprovalError,
+    asks_for_masks,
     check_can_follow,
     check_columns,
     claimed_rows,
@@ -145,6 +146,7 @@ class Participation:
             raise CannotJoinError("it cannot read the task's specification", error) from None
         check_can_follow(self._site, task, specification)
         check_terms(self._site, task, specification)
+        masks = asks_for_masks(dataset, task, specification.settings)
         secret = self._chain.identity.sign("tolerances", self._scope.to_bytes())  # never sent
         schema = specification.data_schema
         check_columns(dataset, schema.data, (column.name for column in schema.columns))
@@ -157,7 +159,7 @@ class Participation:
             check_budget(self._site, task, self._scope, specification, claimed_rows(rows))
             note_position(self._folder, self._site.position)
             try:
-                self._chain.join(task.number, self._parts.claim(make_claim(self._site, self._chain, rows)))
+                self._chain.join(task.number, self._parts.claim(make_claim(self._site, self._chain, rows, masks=masks)))
             except RevertError as error:
                 if error.name in ("LatencyTooHigh", "ReputationTooLow"):
                     raise CannotJoinError(error.meaning) from None
@@ -172,8 +174,23 @@ class Participation:
             self._crew = gather_crew(self._edge, self.task, specification, self._parts.announce)
         return self._crew
 
+    def _new_line(self, session: TaskSession, inbox: StepInbox) -> Callable[[int], Link]:
+        """To whichever seat leads, for one thread."""
+        own, parts = session.seat.number, self._parts
+
+        @lru_cache(maxsize=1)  # so that the line to a former leader is closed
+        def link_at(leading: int, endpoint: str) -> Link:
+            return OwnLink(session, inbox) if leading == own else parts.link(session, endpoint, parts.meter)
+
+        def link_to(leading: int) -> Link:
+            member = session.chain.reader.state.members[session.task.seats[leading].account]
+            return link_at(leading, "" if leading == own else self._endpoints.url(member.address, member.endpoint))
+
+        return link_to
+
     def _start_work(self, specification: Specification, rows: Rows | Crew) -> None:
         task, chain, parts = self.task, self._chain, self._parts
+        asks_for_masks(self._site.datasets[task.label.dataset], task, specification.settings)  # now that it is settled
         keys = KeyRing.from_bytes(chain.identity.open(task.sealed_keys[self._address]), task.epochs, chain.identity)
         store = TaskStore(self._kubo, keys, specification, parts.meter, Spool(self._site.folder))
         seat = task.seats[task.seat_of[self._address]]
@@ -183,16 +200,7 @@ class Participation:
         inbox = StepInbox(session)
         leader = parts.leader(session, inbox)
 
-        @lru_cache(maxsize=1)  # so that the line to a former leader is closed
-        def link_at(leading: int, endpoint: str) -> Link:
-            return OwnLink(session, inbox) if leading == seat.number else parts.link(session, endpoint, parts.meter)
-
-        def link_to(leading: int) -> Link:
-            member = chain.reader.state.members[task.seats[leading].account]
-            return link_at(
-                leading, "" if leading == seat.number else self._endpoints.url(member.address, member.endpoint)
-            )
-
+        masker = parts.masker(session, self._new_line(session, inbox), self._folder) if task.is_masked else None
         trainer = parts.trainer(session, rows) if isinstance(rows, Rows) else CrewTrainer(session, rows)
         if specification.settings.privacy.guarantee:
             ledger = ledger_of(self._site, task.label.dataset)
@@ -200,12 +208,14 @@ class Participation:
         if isinstance(chain, DisclosingChain):
             trainer = DisclosedTrainer(trainer, chain, task)
         roles: dict[str, Callable[[], None]] = {
-            "member": parts.member(session, trainer, link_to, self._folder).serve,
+            "member": parts.member(session, trainer, self._new_line(session, inbox), self._folder, masker).serve,
             "leader": leader.serve,
             "voter": parts.voter(session, leader).serve,
             "witness": leader.witness.serve,
             "keys": partial(rekey_when_due, session),
         }
+        if masker:
+            roles["masker"] = masker.serve
         self.at_work = session, inbox
         for role, serve in roles.items():
             keep_running(f"task {task.number} {role}", serve, lambda: session.is_active, self._closed)

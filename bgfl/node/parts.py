@@ -11,6 +11,7 @@ from bgfl.leader.session import TaskSession
 from bgfl.leader.voting import Voter
 from bgfl.node.folder import TaskFolder
 from bgfl.node.links import HttpLink, Link
+from bgfl.node.masker import Masker
 from bgfl.node.member import GroupMember
 from bgfl.node.scoring import Scorer
 from bgfl.node.trainer import LocalTrainer, Trainer
@@ -27,7 +28,10 @@ class NodeParts:
     claim: Callable[[Claim], Claim] = _as_measured
     trainer: Callable[[TaskSession, Rows], Trainer] = LocalTrainer
     link: Callable[[TaskSession, str, Meter], Link] = HttpLink
-    member: Callable[[TaskSession, Trainer, Callable[[int], Link], TaskFolder], GroupMember] = GroupMember
+    member: Callable[[TaskSession, Trainer, Callable[[int], Link], TaskFolder, Masker | None], GroupMember] = (
+        GroupMember
+    )
+    masker: Callable[[TaskSession, Callable[[int], Link], TaskFolder], Masker] = Masker
     leader: Callable[[TaskSession, StepInbox], Leader] = Leader
     voter: Callable[[TaskSession, Leader], Voter] = Voter
     scorer: Callable[[TaskSession], Scorer] = Scorer

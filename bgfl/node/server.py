@@ -5,17 +5,20 @@ import re
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from http import HTTPStatus
 
 from bgfl.ipfs.endpoints import Awaited
-from bgfl.leader.inbox import NotLeaderError, ReplayError, StepInbox
-from bgfl.leader.session import TaskSession
+from bgfl.leader.inbox import ReplayError, StepInbox
+from bgfl.leader.session import NotLeaderError, TaskSession
+from bgfl.local.buffers import Data
 from bgfl.net.server import Answer, Request, Server, body_of, in_thread, refusal
 from bgfl.node.links import HEADER, NONCE, TICKET, WORK, hold_seconds, sealed_text, unsealed_text
 from bgfl.node.site import Site
 from bgfl.node.uploads import Uploads
 from bgfl.protocol.errors import BgflError, InputError, ProtocolError
-from bgfl.protocol.messages import SignedHeader, SignedTicket, Ticket
+from bgfl.protocol.masking.messages import SignedAnswer
+from bgfl.protocol.messages import Message, SignedHeader, SignedTicket, Ticket
 
 _PATH = re.compile(r"/tasks/([0-9]{1,10})/(\w+)")
 
@@ -60,7 +63,7 @@ class Endpoint:
         ticket = signed.message
         if ticket.action != path[2]:
             return refusal(HTTPStatus.FORBIDDEN, "the ticket is for another action")
-        if ticket.size > session.context.store.size_limit:
+        if ticket.size > session.context.message_limit:
             return refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the update is larger than the model")
         try:
             return self._act(request, ticket, session, inbox)
@@ -76,14 +79,41 @@ class Endpoint:
             inbox.hear_from(ticket.seat)
         elif ticket.action == "update":
             self._take_update(request, ticket, session, inbox)
+        elif ticket.action == "talk":
+            inbox.hear_from(ticket.seat)
+            if ticket.size:
+                self._take_answer(request, ticket, session, inbox)
+            if prompt := inbox.prompt_for(ticket.seat, hold_seconds(session)):
+                return Answer(HTTPStatus.OK, prompt)
         elif assignment := inbox.work_for(ticket.seat, hold_seconds(session)):
             return Answer(HTTPStatus.OK, assignment.sealed_weights, {WORK: sealed_text(session, assignment.work)})
         return Answer(HTTPStatus.NO_CONTENT)
 
     def _take_update(self, request: Request, ticket: Ticket, session: TaskSession, inbox: StepInbox) -> None:
         header = SignedHeader.from_bytes(unsealed_text(session, request.headers.get(HEADER, "")))
-        if header.message.seat != ticket.seat or request.headers.get("content-length") != str(ticket.size):
-            raise ProtocolError("the update is not the one that the ticket admits")
+        _check_sender(header.message, ticket)
         inbox.check(header)
-        with self._uploads.received(in_thread(body_of(request, ticket.size), self._loop), ticket.size) as envelope:
+        with self._body(request, ticket) as envelope:
             inbox.receive(header, envelope)
+
+    def _take_answer(self, request: Request, ticket: Ticket, session: TaskSession, inbox: StepInbox) -> None:
+        """One that comes with an upload is in a header, so that it is checked before the upload is read."""
+        if has_upload := HEADER in request.headers:
+            signed = SignedAnswer.from_bytes(unsealed_text(session, request.headers[HEADER]))
+        else:
+            with self._body(request, ticket) as envelope:
+                signed = SignedAnswer.from_bytes(session.context.store.unseal(envelope).data)
+        _check_sender(signed.message, ticket)
+        inbox.prompter.check(signed)
+        with self._body(request, ticket) if has_upload else nullcontext() as upload:
+            inbox.prompter.receive(signed, upload)
+
+    def _body(self, request: Request, ticket: Ticket) -> AbstractContextManager[Data]:
+        if request.headers.get("content-length") != str(ticket.size):
+            raise ProtocolError("the update is not the one that the ticket admits")
+        return self._uploads.received(in_thread(body_of(request, ticket.size), self._loop), ticket.size)
+
+
+def _check_sender(message: Message, ticket: Ticket) -> None:
+    if message.seat != ticket.seat:
+        raise ProtocolError("the update is not the one that the ticket admits")

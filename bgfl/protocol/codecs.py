@@ -22,8 +22,8 @@ def encode_packed(manifest: Manifest, change: Tensors) -> Payload:
 
 def decode(manifest: Manifest, payload: Payload, *, is_checked: bool = False) -> Tensors:
     """A model's moving tensors, or a change to them. Anything that does not fit the manifest is refused by name."""
-    if payload.codec == Codec.JSON:
-        raise ProtocolError("expected tensors, not JSON")
+    if payload.codec in (Codec.JSON, Codec.MASKED):
+        raise ProtocolError(f"expected tensors, not {'JSON' if payload.codec == Codec.JSON else 'a masked update'}")
     if payload.codec == Codec.PACKED:
         tensors = unpack(manifest, payload.data)
     else:

@@ -33,6 +33,7 @@ class Codec(IntEnum):
     JSON = 0
     TENSORS = 1
     PACKED = 2
+    MASKED = 3
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from bgfl.protocol.settings import GroupSettings
 from bgfl.protocol.tensors import Array
 
 ROWS_CAP = 3
-NODES_PER_GROUP = 4
+_NODES_PER_GROUP, _NODES_PER_MASKED_GROUP = 4, 10
+"""A masked group needs room for two sums, and for some who sit out."""
 _KMEANS_TRIES = 10
 _COMPUTE_PULL = 0.5
 """How far apart the weakest and the strongest node stand, as a share of the nodes' spread in space."""
@@ -57,12 +59,28 @@ def select(claims: Mapping[str, Claim], most: int, least_compute: int) -> list[s
     return taken
 
 
+def group_count(settings: GroupSettings, nodes: int, *, is_masked: bool) -> int:
+    return settings.count or max(1, nodes // (_NODES_PER_MASKED_GROUP if is_masked else _NODES_PER_GROUP))
+
+
+def merge_small(groups: list[list[str]], claims: Mapping[str, Claim], is_enough: Callable[[list[str]], bool]) -> None:
+    """In place, each group that is not enough into its nearest, the smallest first."""
+
+    def centre(nodes: list[str]) -> list[float]:
+        return [statistics.fmean(claims[node].x for node in nodes), statistics.fmean(claims[node].y for node in nodes)]
+
+    while len(groups) > 1 and (short := min(filterfalse(is_enough, groups), key=len, default=None)):
+        groups.remove(short)
+        groups[int(np.argmin([math.dist(centre(short), centre(other)) for other in groups]))] += short
+
+
 def cluster(claims: Mapping[str, Claim], settings: GroupSettings, seed: int) -> list[list[str]]:
     nodes, points = list(claims), _points(list(claims.values()))
     if settings.method == "dbscan":
         labels = _dbscan(points, settings.radius)
     else:
-        labels = _kmeans(points, min(len(nodes), settings.count or max(1, len(nodes) // NODES_PER_GROUP)), seed)
+        count = group_count(settings, len(nodes), is_masked=any(claim.masks for claim in claims.values()))
+        labels = _kmeans(points, min(len(nodes), count), seed)
     groups: dict[int, list[str]] = {}
     for node, label in zip(nodes, labels.tolist(), strict=True):
         groups.setdefault(label, []).append(node)

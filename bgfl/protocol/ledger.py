@@ -8,6 +8,7 @@ from pydantic import Field
 
 from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.formulas import MAX_MARK
+from bgfl.protocol.masking.messages import Exchange, Offer
 from bgfl.protocol.messages import Cid, Count, Scope, SignedHeader
 from bgfl.protocol.screening.rule import Reading
 from bgfl.protocol.turn import Turn
@@ -20,7 +21,9 @@ _WORDS = {ABSENT: "absent"} | {verdict.value: verdict.name.lower() for verdict i
 
 class Update(Record):
     header: SignedHeader = Field(alias="stamp")
-    cid: Cid
+    cid: Cid | None = None
+    offer: Offer | None = None
+    """Under masks, in place of a file."""
 
     @property
     def seat(self) -> int:
@@ -38,6 +41,7 @@ class Step(Record):
     """The version on top of which the updates were judged."""
     entries: tuple[Entry, ...]
     readings: tuple[Reading, ...]
+    exchange: Exchange | None = None
 
     @property
     def weights(self) -> dict[int, int]:
@@ -62,7 +66,9 @@ class LedgerRecord(Record):
 
     @property
     def update_files(self) -> list[str]:
-        return [entry.update.cid for entry in self.entries]
+        exchanges = (step.exchange for step in self.steps if step.exchange)
+        uploads = (reply.upload for exchange in exchanges for replies in exchange.replies for reply in replies)
+        return list(filter(None, (*(entry.update.cid for entry in self.entries), *uploads)))
 
     def judgements(self, turn: Turn) -> list[Judgement]:
         """Each member's gravest verdict, with the mark and lag of its last update."""

@@ -14,6 +14,7 @@ from bgfl.protocol.signatures import Signer, signer_of
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Cid = Annotated[str, Field(pattern="^bafybei[a-z2-7]{52}$")]
 Count = Annotated[int, Field(ge=0, lt=2**32)]
+Action = Literal["ping", "work", "update", "talk"]
 
 
 class Scope(Record):
@@ -66,7 +67,7 @@ class Ticket(Message):
     """Admits one request. The leader chooses `nonce` when it starts, and `counter` only grows, so none replays."""
 
     SIGNED_AS = "Ticket"
-    action: Literal["ping", "work", "update"]
+    action: Action
     nonce: str
     counter: int
     size: int = Field(ge=0)

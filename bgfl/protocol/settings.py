@@ -39,7 +39,9 @@ class SelectionSettings(Record):
 
 class GroupSettings(Record):
     method: Literal["kmeans", "dbscan"] = Field("kmeans", description="Clusters nodes by position and compute.")
-    count: int | None = Field(None, ge=1, description="K-means groups; by default one for every four nodes.")
+    count: int | None = Field(
+        None, ge=1, description="K-means groups; by default one for every four nodes, or ten under masks."
+    )
     radius: float = Field(0.3, gt=0, description="DBSCAN's neighbourhood, as a share of the nodes' spread.")
 
 
@@ -128,6 +130,30 @@ class TaskSettings(Record):
         if self.step.weighting == "fedasync" and self.step.count > 1:
             raise ValueError("step.weighting 'fedasync' takes step.count = 1")
         return self
+
+    @model_validator(mode="after")
+    def _check_masks(self) -> Self:
+        if self.aggregation == "masked" and (needs := self.needing_open_updates):
+            raise ValueError(
+                f"{' and '.join(needs)} cannot work on masked updates; drop that, or set aggregation = 'open'"
+            )
+        return self
+
+    @property
+    def needing_open_updates(self) -> list[str]:
+        """The settings that read one member's update, or that members could not check under masks."""
+        needs = {
+            "aggregation = 'open'": self.aggregation == "open",
+            f"strategy = '{self.strategy}'": self.strategy not in ("bgfl", "fedavg"),
+            "compression": self.packs or self.skip,
+            "step.quorum = 0": not self.step.quorum,
+            "step.count above 1": self.step.count > 1,
+            f"step.weighting = '{self.step.weighting}'": self.step.weighting not in (None, "average"),
+            "verify = 'light'": self.verify == "light",
+            "credit = 'sigmoid'": self.credit_rule == "sigmoid",
+            "imdus.claims": self.imdus.claims,
+        }
+        return [name for name, is_used in needs.items() if is_used]
 
     @property
     def credit_rule(self) -> CreditRule:

@@ -17,6 +17,7 @@ class TurnMember(NamedTuple):
     judged_turn: int
     """The turn of its last update that an accepted record judged."""
     appeal: str | None
+    organisation: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,11 +9,26 @@ from math import isqrt
 
 from bgfl.protocol.formulas import member_weight
 from bgfl.protocol.merging import ONE, apply_change, change_between, no_change
+from bgfl.protocol.messages import StepId
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, Tensors
 from bgfl.protocol.turn import Turn
 
 FEDASYNC_ALPHA = 600_000
+_MAX_DECAY_LAG = 1000
+
+
+def update_weight(settings: TaskSettings, turn: Turn, seat: int, place: StepId) -> int:
+    """What the seat's update for that step counts for in this turn, if it is kept in full."""
+    member = turn.members[seat]
+    weight = member_weight(settings.credit_rule, member.rows, member.credit)
+    return discounted(weight, settings.step.decay, turn.base - place.base)
+
+
+def discounted(weight: int, decay: float, lag: int) -> int:
+    """weight × q^lag, in integers so that it replays."""
+    lag = min(lag, _MAX_DECAY_LAG)
+    return max(1, int(weight * round(decay * ONE) ** lag // ONE**lag))
 
 
 def full_weights(settings: TaskSettings, turn: Turn) -> dict[int, int]:

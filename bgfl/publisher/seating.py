@@ -2,14 +2,15 @@
 
 import statistics
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from bgfl.chain.abi import RevertError
 from bgfl.chain.client import Chain, GroupPlan, Pick
 from bgfl.chain.state import Consortium, Role, State, Task
 from bgfl.keys.identity import seal_key
 from bgfl.protocol.envelope import TaskKey
-from bgfl.protocol.grouping import Claim, cluster, contributions, median_rows, select
+from bgfl.protocol.grouping import Claim, cluster, contributions, median_rows, merge_small, select
+from bgfl.protocol.masking.pads import LEAST_ORGANISATIONS
 from bgfl.protocol.settings import TaskSettings
 
 _SEATS_PER_TRANSACTION = 60
@@ -38,15 +39,26 @@ def _seat(chain: Chain, task: Task, settings: TaskSettings, key: TaskKey) -> Non
     consortium = chain.reader.state
     with chain.reader.changed:
         eligible = {node: claim for node, claim in task.claims.items() if _is_eligible(consortium, settings, node)}
+    if settings.needing_open_updates:  # no honest node asks for masks there
+        eligible = {node: claim for node, claim in eligible.items() if not claim.masks}
     taken = select(eligible, settings.selection.max_nodes, task.requirements.compute) if eligible else []
     # In an order that does not depend on addresses or on who answered first, so that a seed gives the same seats.
     claims = {node: eligible[node] for node in sorted(taken, key=lambda node: (consortium.name_of(node), node))}
-    if len(claims) < task.requirements.nodes or sum(c.compute for c in claims.values()) < task.requirements.compute:
+    is_masked = any(claim.masks for claim in claims.values())
+
+    def is_enough(nodes: Iterable[str]) -> bool:
+        organisations = {consortium.organisation_of(node) for node in nodes}
+        return not is_masked or len(organisations) >= LEAST_ORGANISATIONS + (not settings.leader_trains)
+
+    compute = sum(claim.compute for claim in claims.values())
+    if len(claims) < task.requirements.nodes or compute < task.requirements.compute or not is_enough(claims):
         chain.abandon(task.number)
     else:
         worth = contributions(claims)
         picks = {n: Pick(n, seal_key(key, consortium.members[n].encryption_key)) for n in claims}
-        groups = (nodes for nodes in _groups(claims, settings) if nodes[0] not in task.seat_of)  # after an interruption
+        formed = list(_groups(claims, settings))
+        merge_small(formed, claims, is_enough)
+        groups = (nodes for nodes in formed if nodes[0] not in task.seat_of)  # after an interruption
         batches = list(_batches([_plan(nodes, claims, picks, worth) for nodes in groups]))
         for batch in batches:
             chain.form_groups(task.number, median_rows(list(claims.values())), batch, last=batch is batches[-1])

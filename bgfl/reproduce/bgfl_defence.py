@@ -14,6 +14,7 @@ from bgfl.testbed.run.summary import RunSummary
 _ATTACKERS = 8
 _FEDAVG = {"strategy": "fedavg", "groups.count": 1}
 _QUICK_ATTACKS = ("label-flip", "scale")
+_OPEN_ATTACKS = tuple(attack for attack in ATTACKS if attack != "false-readout")
 
 
 def on_mnist(study: Study, partition: str) -> None:
@@ -39,7 +40,9 @@ def _defence(study: Study, title: str, divide: Callable[[Mapping[str, Any]], Div
 
     clean, honest_alone = mean_score(runs(None, _FEDAVG)), mean_score(runs("absent", _FEDAVG))
     rows = [_row("none", runs(None, {}), clean)]
-    rows += [_row(attack, runs(attack, {}), honest_alone) for attack in (_QUICK_ATTACKS if study.quick else ATTACKS)]
+    rows += [
+        _row(attack, runs(attack, {}), honest_alone) for attack in (_QUICK_ATTACKS if study.quick else _OPEN_ATTACKS)
+    ]
     study.table(
         f"Defence on {title}",
         ("Attack", "BGFL", "Baseline", "Gap in points", "Most credit, attacker", "Least credit, honest", "Seeds apart"),

@@ -11,6 +11,8 @@ from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
+from bgfl.verify.masked_sums import Members
+from bgfl.verify.masked_updates import MaskedAggregator
 from bgfl.verify.open_updates import OpenAggregator
 from bgfl.verify.readings import Readings
 from bgfl.verify.steps import Aggregator, StepInput
@@ -19,13 +21,16 @@ from bgfl.verify.steps import Aggregator, StepInput
 class TurnAggregation:
     """Given what a leader recorded, each method checks it and raises `FaultError` where it is wrong."""
 
-    def __init__(self, context: TaskContext, turn: Turn) -> None:
+    def __init__(self, context: TaskContext, turn: Turn, members: Members | None = None) -> None:
+        """`members` are a leader's own, whom it asks to open masked sums."""
         self.change: Tensors | None = None
         self.weight = 0
         self.doubts: list[str] = []
         """What is neither clearly right nor reproducibly wrong."""
         self._context, self._turn = context, turn
-        self._aggregator: Aggregator = OpenAggregator(context, turn)
+        self._aggregator: Aggregator = (
+            MaskedAggregator(context, turn, members) if context.task.is_masked else OpenAggregator(context, turn)
+        )
         self._steps = 0
 
     def add_step(self, updates: Sequence[Update], head: int, recorded: Step | None = None) -> Step:

@@ -1,12 +1,17 @@
 """What a key holder needs to judge a task's updates: its files, its model and its validation rows."""
 
+from functools import cached_property
+
 from bgfl.chain.state import Task
 from bgfl.data.rows import Rows
 from bgfl.ipfs.store import TaskStore
 from bgfl.learning.learner import Learner
+from bgfl.protocol.envelope import OVERHEAD
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.limits import MAX_VALIDATION_BYTES
+from bgfl.protocol.limits import MAX_PROMPT_BYTES, MAX_VALIDATION_BYTES
+from bgfl.protocol.masking.ring import Ring, counts_of, term_bytes
 from bgfl.protocol.messages import Scope
+from bgfl.protocol.screening.measures import Origin
 from bgfl.protocol.tensors import Tensors
 from bgfl.verify.evaluators import Evaluator, NoSharedRows, SharedRows
 from bgfl.verify.own_rows import OwnRows
@@ -26,6 +31,21 @@ class TaskContext:
             self.evaluator = NoSharedRows()
             if rows and not task.label.privacy:  # no noise would cover a verdict that rests on them
                 self.own_rows = OwnRows(store.specification.data_schema, self.new_learner, rows)
+
+    @cached_property
+    def origin(self) -> Origin:
+        return Origin(self.manifest, self.model(0))
+
+    @cached_property
+    def ring(self) -> Ring:
+        return Ring(self.manifest, self.model(0))
+
+    @cached_property
+    def message_limit(self) -> int:
+        """The most that a member and its leader send each other at once. Under masks, each pair has keys and pads."""
+        if not self.task.is_masked:
+            return self.store.size_limit
+        return max(self.store.size_limit, term_bytes(counts_of(self.manifest)) + OVERHEAD, MAX_PROMPT_BYTES)
 
     def new_learner(self) -> Learner:
         blueprint, code = self.specification.blueprint, self.specification.code_bytes

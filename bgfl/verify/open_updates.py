@@ -21,6 +21,7 @@ from bgfl.protocol.weighting import fedasync, full_weights, share_of
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
 from bgfl.verify.readings import Readings
+from bgfl.verify.screeners import screener_for
 from bgfl.verify.site_screening import SiteScreening
 from bgfl.verify.steps import StepInput
 
@@ -46,12 +47,12 @@ class OpenAggregator:
         return step, self._combined(step, given.number, given.base, changes) if step.weights else None
 
     def _readings(self, given: StepInput, changes: Changes, doubts: list[str]) -> Readings | SiteScreening:
-        context = self._context
-        if context.task.label.scored_by == "sites":
-            return SiteScreening(context, self._turn, given, changes)
         others_weight = self._turn.others_weight + self._unheard_weight(given.updates)
-        prober = context.evaluator.prober(given.base, given.model, changes, others_weight)
-        return Readings(context.task, prober, given.recorded.readings if given.recorded else None, doubts)
+        return screener_for(self._context, given, changes, others_weight, self._sizes, doubts)
+
+    def _sizes(self) -> dict[int, int]:
+        records = (self._context.store.record(cid) for cid in self._turn.recent_records)
+        return {each[0]: each[1] for record in records for step in record.steps for each in step.readings}
 
     @cached_property
     def _authors(self) -> dict[str, int]:
@@ -72,11 +73,11 @@ class OpenAggregator:
         @cache
         def held(seat: int) -> Held:
             try:
-                return context.store.spool.hold(by_seat[seat].cid, fetch_update(context, by_seat[seat]))
+                return context.store.spool.hold(file_of(by_seat[seat]), fetch_update(context, by_seat[seat]))
             except ProtocolError as error:
                 raise FaultError(f"the record does not hold the update that seat {seat} signed: {error}") from None
 
-        context.store.prefetch(update.cid for update in updates)
+        context.store.prefetch(map(file_of, updates))
         if context.store.size_limit > _WORTH_THREADS:
             with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
                 list(threads.map(held, by_seat))
@@ -141,8 +142,14 @@ class OpenAggregator:
         return apply_change(self._context.manifest, base, load(update.seat))
 
 
+def file_of(update: Update) -> str:
+    if update.cid is None:
+        raise ProtocolError(f"the update of seat {update.seat} has no file")
+    return update.cid
+
+
 def fetch_update(context: TaskContext, update: Update) -> Payload:
-    payload = context.store.get(update.cid, update.header.message.digest)
+    payload = context.store.get(file_of(update), update.header.message.digest)
     if payload.codec != update.header.message.codec:
         raise ProtocolError(f"{update.cid} has another codec than its header says")
     return payload

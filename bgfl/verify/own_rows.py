@@ -11,6 +11,7 @@ from bgfl.learning.learner import Learner
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.screening.rule import SoloReading
+from bgfl.protocol.screening.sites import View
 from bgfl.protocol.tensors import Array, Tensors
 from bgfl.verify.probes import SOLO_ROWS, ValidationScorer
 
@@ -35,17 +36,19 @@ class OwnRows:
         with self._lock:
             return {} if self._held_out is None else self._learner.metrics(weights, self._held_out)
 
-    def judge_of(self, base: Tensors) -> Callable[[Tensors], bool]:
-        """Tells whether a model that was trained from `base` does harm."""
+    def judge_of(self, base: Tensors) -> Callable[[Tensors], View]:
+        """For models that were trained from `base`."""
         before = self._scorer.response(base)
 
-        def looks_harmful(trained: Tensors) -> bool:
+        def view_of(trained: Tensors) -> View:
             solo: SoloReading = self._scorer.compare(before, self._scorer.response(trained))
-            if self._is_typical:
-                return solo.is_ruinous or (solo.is_suspect and not solo.is_specialist)
-            return solo.loss > _RUINOUS_RISE * max(solo.base_loss, ONE)
+            if not self._is_typical:
+                return View.HARMFUL if solo.loss > _RUINOUS_RISE * max(solo.base_loss, ONE) else View.PLAUSIBLE
+            if solo.is_ruinous or (solo.is_suspect and not solo.is_specialist):
+                return View.HARMFUL
+            return View.PLAUSIBLE if solo.is_specialist or solo.is_promising else View.UNCONVINCING
 
-        return looks_harmful
+        return view_of
 
     def objects_to(self, merged: Tensors, head: Tensors, first: Tensors) -> bool:
         """Whether a new version would be much worse than the head, and worse than the task began."""

@@ -1,34 +1,32 @@
-"""Screening one step with no shared rows: sizes are measured again, and the leader's own view is taken as recorded."""
+"""Screening one step with no shared rows: size and travel are measured again, and the leader's view is as recorded."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 
 from bgfl.protocol.merging import Changes, apply_change
+from bgfl.protocol.screening.measures import Course, parameters_of, size_of
 from bgfl.protocol.screening.rule import Reading
-from bgfl.protocol.screening.sites import DOUBLING, SiteReading, screen
-from bgfl.protocol.turn import Turn
+from bgfl.protocol.screening.sites import SiteReading, View, screen
 from bgfl.protocol.verdicts import Ruling
 from bgfl.verify.context import TaskContext
 from bgfl.verify.faults import FaultError
 from bgfl.verify.steps import StepInput
 
-_LEAST_SQUARES, _MOST_SQUARES = 1e-300, 1e300
-
 
 class SiteScreening:
-    def __init__(self, context: TaskContext, turn: Turn, given: StepInput, changes: Changes) -> None:
-        self._context, self._turn, self._given, self._changes = context, turn, given, changes
+    def __init__(
+        self, context: TaskContext, given: StepInput, changes: Changes, sizes: Callable[[], Mapping[int, int]]
+    ) -> None:
+        self._context, self._given, self._changes, self._sizes = context, given, changes, sizes
         self._taken: dict[int, SiteReading] = {}
 
     def screen(self, weights: Mapping[int, int]) -> dict[int, Ruling]:
         seats = sorted(weights)
         readings = self._measured(seats) if self._given.recorded is None else self._checked(seats)
         self._taken = {reading.seat: reading for reading in readings}
-        records = (self._context.store.record(cid) for cid in self._turn.recent_records)
-        earlier = {each[0]: each[1] for record in records for step in record.steps for each in step.readings}
-        return screen(weights, self._taken, earlier)
+        return screen(weights, self._taken, self._sizes())
 
     def finish(self) -> tuple[Reading, ...]:
         taken = tuple(map(tuple, self._taken.values()))
@@ -37,17 +35,13 @@ class SiteScreening:
         return taken
 
     def _measured(self, seats: list[int]) -> list[SiteReading]:
-        own, base, changes = self._context.own_rows, self._given.base, self._changes
-        if own is None:
-            return [SiteReading(seat, self._size(seat), 0) for seat in seats]
+        own, base, changes, readings = self._context.own_rows, self._given.base, self._changes, []
         with np.errstate(over="ignore", invalid="ignore"):
-            looks_harmful = own.judge_of(base)
-            return [
-                SiteReading(
-                    seat, self._size(seat), int(looks_harmful(apply_change(changes.manifest, base, changes.load(seat))))
-                )
-                for seat in seats
-            ]
+            view_of = own.judge_of(base) if own else lambda _: View.PLAUSIBLE
+            for seat in seats:
+                size, view = self._size(seat), view_of(apply_change(changes.manifest, base, changes.load(seat)))
+                readings.append(SiteReading(seat, size, self._travel(seat, size), int(view)))
+        return readings
 
     def _checked(self, seats: list[int]) -> list[SiteReading]:
         assert self._given.recorded is not None
@@ -55,14 +49,17 @@ class SiteScreening:
         if [each[:1] for each in recorded if len(each) == len(SiteReading._fields)] != [(seat,) for seat in seats]:
             raise FaultError("the record does not have one reading for each update")
         readings = [SiteReading(*each) for each in recorded if len(each) == len(SiteReading._fields)]
-        for reading in readings:
-            if abs(reading.size - self._size(reading.seat)) > 1:
-                raise FaultError(f"the recorded size of seat {reading.seat} is not that of its update")
+        for seat, size, travel, _ in readings:
+            if abs(size - self._size(seat)) > 1 or travel != self._travel(seat, size):
+                raise FaultError(f"the recorded size or travel of seat {seat} is not that of its update")
         return readings
 
     def _size(self, seat: int) -> int:
-        change, specs = self._changes.load(seat), self._changes.manifest.moving
-        with np.errstate(over="ignore"):
-            parts = (change[name] for name, spec in specs.items() if spec.role == "parameter")
-            squares = sum(float(np.square(part, dtype=np.float64).sum()) for part in parts)
-        return round(DOUBLING * math.log2(min(_MOST_SQUARES, max(_LEAST_SQUARES, squares))) / 2)
+        return size_of(parameters_of(self._changes.manifest, self._changes.load(seat)))
+
+    def _travel(self, seat: int, size: int) -> int:
+        return self._course.travel(self._course.along(self._context.origin.sample(self._changes.load(seat))), size)
+
+    @cached_property
+    def _course(self) -> Course:
+        return self._context.origin.course_to(self._given.base)

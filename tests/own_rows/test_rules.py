@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.protocol.screening.sites import DOUBLING, SiteReading, screen
+from bgfl.protocol.screening.measures import DOUBLING
+from bgfl.protocol.screening.sites import SiteReading, View, screen
 from bgfl.protocol.site_scores import chosen, pooled
 from bgfl.protocol.verdicts import Verdict
 
@@ -29,13 +30,20 @@ def test_a_minority_that_alone_reports_chooses_nothing():
 
 
 def test_a_leaders_word_and_an_outsized_update_cost_weight_but_never_credit():
-    sizes = {1: (0, 0), 2: (0, 1), 3: (5 * DOUBLING, 0)}
+    sizes = {1: (0, 0, View.PLAUSIBLE), 2: (0, 0, View.HARMFUL), 3: (5 * DOUBLING, 0, View.PLAUSIBLE)}
     readings = {seat: SiteReading(seat, *each) for seat, each in sizes.items()}
     rulings = screen(dict.fromkeys(sizes, 1024), readings, {4: 0})
     assert [each.weight for each in rulings.values()] == [1024, 0, 1]
     assert {each.verdict for each in rulings.values()} == {Verdict.NEUTRAL}
 
 
+def test_going_backwards_costs_weight_only_if_the_update_is_also_large_or_unconvincing():
+    plain, large = (0, -500, View.PLAUSIBLE), (2 * DOUBLING, -1, View.PLAUSIBLE)
+    sizes = {1: plain, 2: (0, -500, View.UNCONVINCING), 3: (0, -10, View.UNCONVINCING), 4: large}
+    rulings = screen(dict.fromkeys(sizes, 8), {seat: SiteReading(seat, *each) for seat, each in sizes.items()}, {})
+    assert [each.weight for each in rulings.values()] == [8, 0, 8, 0]
+
+
 def test_a_minority_of_tiny_updates_does_not_make_the_rest_outsized():
-    rulings = screen({1: 100}, {1: SiteReading(1, 0, 0)}, {2: -5000, 3: -5000, 4: 0, 5: 0})
+    rulings = screen({1: 100}, {1: SiteReading(1, 0, 0, View.PLAUSIBLE)}, {2: -5000, 3: -5000, 4: 0, 5: 0})
     assert rulings[1].weight == 100

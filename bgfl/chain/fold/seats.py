@@ -68,7 +68,10 @@ def _turn_opened(task: Task, event: Event) -> None:
         leader=event["leader"],
         base=event["base"],
         opened=event["time"],
-        members={s.number: TurnMember(s.account, s.rows, s.credit, s.away, s.judged_turn, s.appeal) for s in seats},
+        members={
+            s.number: TurnMember(s.account, s.rows, s.credit, s.away, s.judged_turn, s.appeal, s.organisation)
+            for s in seats
+        },
         others_weight=sum(other.weight for other in task.groups.values() if other.live and other is not group),
         previous_record=group.last_record,
         recent_records=task.recent_records,

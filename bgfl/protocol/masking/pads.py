@@ -36,6 +36,11 @@ def pair_seed(private: bytes, public: bytes, context: bytes) -> bytes:
     return derived(shared, context)
 
 
+def sign_of(seat: int, other: int) -> int:
+    """With which a seat adds the pad that it shares with another, or its own."""
+    return 1 if seat <= other else -1
+
+
 def derived(secret: bytes, context: bytes) -> bytes:
     return HKDF(SHA256(), KEY_BYTES, salt=None, info=b"bgfl pad " + context).derive(secret)
 

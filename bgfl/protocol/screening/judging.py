@@ -4,15 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from bgfl.protocol.errors import ProtocolError
-from bgfl.protocol.formulas import member_weight
 from bgfl.protocol.ledger import Update
-from bgfl.protocol.merging import ONE
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
-
-_MAX_DECAY_LAG = 1000
+from bgfl.protocol.weighting import update_weight
 
 
 def judge(
@@ -41,23 +38,14 @@ def judge(
         elif copied and settings.screens:
             rulings[seat] = Ruling(verdict=Verdict.NEUTRAL, reason="is a copy of another update", weight=0)
         else:
-            member = turn.members[seat]
-            weight = member_weight(settings.credit_rule, member.rows, member.credit)
-            lag = turn.base - header.place.base
-            weights[seat] = discounted(weight, settings.step.decay, lag)
+            weights[seat] = update_weight(settings, turn, seat, header.place)
     if settings.screens:
         screened = screen(weights)
-        return rulings | (_excused(screened) if settings.privacy.guarantee else screened)
+        return rulings | (excused(screened) if settings.privacy.guarantee else screened)
     return rulings | {seat: Ruling(verdict=Verdict.HELPFUL, reason="", weight=weights[seat]) for seat in weights}
 
 
-def discounted(weight: int, decay: float, lag: int) -> int:
-    """weight × q^lag, in integers so that it replays."""
-    lag = min(lag, _MAX_DECAY_LAG)
-    return max(1, int(weight * round(decay * ONE) ** lag // ONE**lag))
-
-
-def _excused(rulings: Mapping[int, Ruling]) -> dict[int, Ruling]:
+def excused(rulings: Mapping[int, Ruling]) -> dict[int, Ruling]:
     """Privacy noise can make an honest update look like any other, so what is dropped costs no credit."""
     dropped = Ruling(verdict=Verdict.NEUTRAL, reason="would do harm, perhaps through its privacy noise", weight=0)
     return {seat: dropped if ruling.verdict == Verdict.HARMFUL else ruling for seat, ruling in rulings.items()}

@@ -9,12 +9,15 @@ import numpy as np
 
 from bgfl.data.rows import Rows
 from bgfl.leader.session import TaskSession
+from bgfl.node.masker import Masker
 from bgfl.node.member import GroupMember
 from bgfl.node.parts import NodeParts
 from bgfl.node.trainer import LocalTrainer, step_seed
 from bgfl.protocol import codecs
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.grouping import Claim
+from bgfl.protocol.masking.ring import Term
+from bgfl.protocol.masking.share import Share
 from bgfl.protocol.merging import no_change
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.tensors import Array, Tensors
@@ -78,9 +81,22 @@ class Copier(FreeRider):
     def train(self, base: Tensors, place: StepId) -> Tensors:
         store, records = self.session.context.store, self.session.task.recent_records
         for entry in store.record(records[-1]).entries if records else ():
-            if entry.ruling.weight and entry.update.seat != self.session.seat.number:
+            if entry.update.cid and entry.ruling.weight and entry.update.seat != self.session.seat.number:
                 return codecs.decode(self.learner.manifest, store.get(entry.update.cid))
         return super().train(base, place)
+
+
+class _Disguised(Share):
+    """Masks its update scaled as a poisoner would, and reads out the update that it trained."""
+
+    def _masked(self, term: Term) -> Term:
+        poisoned = self._ring.copy(term)
+        np.multiply(poisoned.parts[0], np.uint32(SCALE % 2**32), out=poisoned.parts[0])
+        return super()._masked(poisoned)
+
+
+class FalseReader(Masker):
+    share_type = _Disguised
 
 
 class Absentee(GroupMember):
@@ -109,6 +125,7 @@ ATTACKS = {
     "boast": NodeParts(claim=collusion.boastful),
     "rush": NodeParts(claim=collusion.eager, leader=collusion.Rusher),
     "late-appeal": NodeParts(member=collusion.LateAppellant),
+    "false-readout": NodeParts(masker=FalseReader),
     "wrong-merge": NodeParts(voter=collusion.WrongMerger),
 }
 

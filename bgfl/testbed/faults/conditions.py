@@ -17,9 +17,10 @@ from bgfl.leader.leading import Leader, Result
 from bgfl.leader.session import TaskSession
 from bgfl.leader.voting import Voter
 from bgfl.local.buffers import Data
-from bgfl.node.links import HttpLink
+from bgfl.node.links import HttpLink, Said
 from bgfl.node.trainer import Trainer
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.masking.messages import Prompt
 from bgfl.protocol.messages import SignedHeader, StepId
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.traffic import Meter
@@ -132,6 +133,10 @@ class LineLink(HttpLink):
     def deliver(self, header: SignedHeader, envelope: Data) -> None:
         self._line.carry(len(envelope))
         super().deliver(header, envelope)
+
+    def talk(self, said: Said | None) -> Prompt | None:
+        self._line.carry(len(said.upload) if said and said.upload else 0)
+        return super().talk(said)
 
 
 class LineLeader(Leader):

@@ -19,7 +19,8 @@ from bgfl.learning.export import add_baselines
 from bgfl.node.parts import NodeParts
 from bgfl.node.site import Dataset
 from bgfl.protocol.errors import InputError
-from bgfl.protocol.grouping import NODES_PER_GROUP
+from bgfl.protocol.grouping import group_count
+from bgfl.protocol.masking.pads import LEAST_ORGANISATIONS
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.task import code_digest
 from bgfl.publisher.drafting import Draft, draft_task
@@ -141,7 +142,15 @@ class _Run:
 
     def _plan_nodes(self, schema: Schema) -> list[NodePlan]:
         shares, settings = self._scenario.division.shares, self._scenario.division.settings
-        towns = settings.groups.count or max(1, len(shares) // NODES_PER_GROUP)
+        is_masked = settings.aggregation == "masked"
+        if is_masked and len(shares) < LEAST_ORGANISATIONS:
+            raise InputError(
+                f"masked updates take {LEAST_ORGANISATIONS} nodes or more, since each of two could work out the "
+                "other's. Add nodes, or set aggregation=open"
+            )
+        if not is_masked and "false-readout" in self._attacks.values():
+            raise InputError("--attack false-readout needs --set aggregation=masked")
+        towns = group_count(settings.groups, len(shares), is_masked=is_masked)
         if towns > len(shares):
             raise InputError(f"{len(shares)} nodes cannot form {towns} groups")
         plans = []

@@ -1,0 +1,77 @@
+"""What can be told of an update with no rows at all: its size, and whether it goes the way that the model has come."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from bgfl.protocol.tensors import Array, Manifest, Tensors
+
+DOUBLING = 100
+"""A size is the logarithm of a norm, in hundredths of a doubling."""
+MOST_SIZE = 500 * DOUBLING
+ALIGNED = 1000
+"""The travel of an update that points exactly the way that the model has come."""
+_SAMPLE, _MOST_MOVED = 1 << 16, 1 << 13
+_BLOCK = 1 << 16
+
+
+def size_of(tensors: Iterable[Array]) -> int:
+    """Rounded up. Two machines may differ by one. Nothing has `-MOST_SIZE`, and what is not finite `MOST_SIZE`."""
+    flats = (tensor.reshape(-1) for tensor in tensors)
+    blocks = (flat[at : at + _BLOCK] for flat in flats for at in range(0, len(flat), _BLOCK))
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = sum(float(np.square(block, dtype=np.float64).sum()) for block in blocks)
+    if not 0 < squares < math.inf:
+        return MOST_SIZE if squares else -MOST_SIZE
+    return max(-MOST_SIZE, min(MOST_SIZE, math.ceil(DOUBLING * math.log2(squares) / 2)))
+
+
+def parameters_of(manifest: Manifest, tensors: Tensors) -> list[Array]:
+    return [tensors[name] for name, spec in sorted(manifest.moving.items()) if spec.role == "parameter"]
+
+
+class Origin:
+    """An even sample of version 0's parameters: every `stride`th, as if they lay in one row."""
+
+    def __init__(self, manifest: Manifest, first: Tensors) -> None:
+        self._manifest = manifest
+        self.stride = sum(each.size for each in parameters_of(manifest, first)) // _SAMPLE | 1
+        self._first = self.sample(first)
+
+    def sample(self, tensors: Tensors) -> Array:
+        parts, offset = [np.empty(0)], 0
+        for tensor in parameters_of(self._manifest, tensors):
+            parts.append(tensor.reshape(-1)[-offset % self.stride :: self.stride])
+            offset += tensor.size
+        return np.concatenate(parts, dtype=np.float64)
+
+    def course_to(self, base: Tensors) -> Course:
+        with np.errstate(over="ignore"):
+            return Course((self.sample(base) - self._first).clip(-1e100, 1e100), self.stride)
+
+
+class Course:
+    """The way that the model has come, as ±1 on the sampled values that moved most. It is the same on any machine."""
+
+    def __init__(self, moved: Array, stride: int) -> None:
+        self._moved, self._stride, distances = moved, stride, np.abs(moved)
+        least = np.partition(distances, -_MOST_MOVED)[-_MOST_MOVED] if len(moved) > _MOST_MOVED else 0
+        self._picked = np.flatnonzero(distances > least)
+        self.places, self.signs = stride * self._picked, np.sign(moved[self._picked]).astype(np.int64)
+
+    def along(self, sample: Array) -> float:
+        return math.fsum((sample[self._picked].clip(-1e200, 1e200) * self.signs).tolist())
+
+    def travel(self, along: float, size: int) -> int:
+        """About the cosine between the course and an update of this size that goes so far along it."""
+        if not self._reach:
+            return 0
+        norm = math.ldexp(1 + size % DOUBLING / DOUBLING, size // DOUBLING)  # a power would differ between machines
+        return round(ALIGNED * max(-1, min(1, along / norm / self._reach)))
+
+    @cached_property
+    def _reach(self) -> float:
+        norm = math.sqrt(self._stride * math.fsum(np.square(self._moved).tolist()))
+        return norm and self.along(self._moved) / norm
