@@ -8,12 +8,13 @@ from bgfl.keys.identity import Identity
 from bgfl.protocol.envelope import Codec
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import Scope, SignedHeader, StepId, UpdateHeader
-from bgfl.protocol.screening.judging import discounted, judge
+from bgfl.protocol.screening.judging import judge
 from bgfl.protocol.screening.rule import Solo, SoloReading, screen
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
 from bgfl.protocol.turn import Turn, TurnMember
 from bgfl.protocol.verdicts import Verdict
+from bgfl.protocol.weighting import discounted
 
 HELPFUL, NEUTRAL, HARMFUL = Verdict.HELPFUL, Verdict.NEUTRAL, Verdict.HARMFUL
 MANIFEST = Manifest(

@@ -6,8 +6,9 @@ import signal
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import product
 
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from bgfl.chain.client import Admission
 from bgfl.chain.state import Outcome, Role, State
 from bgfl.keys.identity import Identity
 from bgfl.node.links import HttpLink
+from bgfl.node.masker import Masker
 from bgfl.node.parts import NodeParts
 from bgfl.protocol.errors import UnavailableError
 from bgfl.services.kubo import connect_all
@@ -116,16 +118,22 @@ class Chaos:
         assert self.blocks == {at: chain.rpc.call("eth_getBlockByNumber", at, False)["hash"] for at in self.blocks}
 
 
+LONG = [pytest.mark.long, pytest.mark.timeout(3600)]
+
+
 @pytest.mark.parametrize(
-    ("count", "longest", "rounds"),
-    [(len(FAULTS), 1, 12), pytest.param(110, 8, 40, marks=[pytest.mark.long, pytest.mark.timeout(3600)])],
-    ids=["short", "long"],
+    ("count", "longest", "rounds", "aggregation"),
+    [
+        pytest.param(len(FAULTS), 1, 12, "open", id="short"),
+        pytest.param(110, 8, 40, "open", id="long", marks=LONG),
+        pytest.param(30, 8, 30, "masked", id="masked", marks=LONG),
+    ],
 )
-def test_every_task_finishes_and_passes_the_audit(new_trial, count, longest, rounds):
+def test_every_task_finishes_and_passes_the_audit(new_trial, count, longest, rounds, aggregation):
     """Most faults are brief, and some outlast `step.silence`. Two groups over three sites make a cut split both."""
     trial = new_trial(sites=SITES)
     parts = NodeParts(link=partial(CuttableLink, folder=trial.folder))
-    trial.add_nodes([parts] * NODES, {"groups.count": 2, "stop.rounds": rounds})
+    trial.add_nodes([parts] * NODES, {"groups.count": 2, "stop.rounds": rounds, "aggregation": aggregation})
     chaos = Chaos(trial, int(os.environ.get("BGFL_CHAOS_SEED", "0")))
     faults = [name for _ in range(count // len(FAULTS)) for name in chaos.random.sample(FAULTS, len(FAULTS))]
     outcomes = Counter()
@@ -142,3 +150,35 @@ def test_every_task_finishes_and_passes_the_audit(new_trial, count, longest, rou
         chaos.assert_nothing_is_lost()
         outcomes.update(Outcome(each.outcome).name for each in task.submissions if each.outcome is not None)
     print(f"{count} faults in {task.number} tasks; submissions: {dict(outcomes)}")
+
+
+class DyingMasker(Masker):
+    """Dies when it is given the prompt that a file names, if it has the role that the file names."""
+
+    def __init__(self, *arguments, folder):
+        super().__init__(*arguments)
+        self.folder = folder
+
+    def _answer(self, prompt):
+        with suppress(FileNotFoundError):
+            (self.folder / f"kill-{'leader' if self._session.leads else 'member'}-{prompt.phase}").unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super()._answer(prompt)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_a_masked_task_outlives_a_kill_of_a_member_and_of_a_leader_in_each_phase(trial):
+    parts = NodeParts(masker=partial(DyingMasker, folder=trial.folder))
+    task = trial.launch([parts] * 5, {"aggregation": "masked", "stop.rounds": 10_000, "step.silence": 3})
+    for role, phase in product(("member", "leader"), ("mask", "read", "agree", "open")):
+        (order := trial.folder / f"kill-{role}-{phase}").touch()
+        trial.wait(lambda: not order.exists() and not all(node.running for node in trial.nodes))
+        next(node for node in trial.nodes if not node.running).start()
+        enough = task.head.number + 2
+        trial.wait(lambda: task.head.number >= enough)  # noqa: B023
+    trial.members.client.cancel(task.number)
+    trial.finish()
+    assert all(seat.may_lead for seat in task.seats.values()), "nobody is punished for an outage"
+    assert not any(each.outcome == Outcome.REFUSED for each in task.submissions)
+    assert trial.audit().finding is None

@@ -95,15 +95,17 @@ def shared_out(
 ) -> tuple[dict[int, Ruling], set[int]]:
     """The rulings on a cell's members from that on its sum, and who gets a strike. Only suspects can lose credit."""
     whole, rulings = sum(weights.values()), {}
+    suspects = {seat for seat in weights if looks[seat].is_suspect}
+    blamed = {seat for seat in suspects if looks[seat].excess > _OUTSIZED} or suspects
     for seat, weight in weights.items():
-        earned = Verdict.HARMFUL if looks[seat].is_suspect else Verdict.HELPFUL
+        earned = Verdict.HARMFUL if seat in blamed else Verdict.NEUTRAL if seat in suspects else Verdict.HELPFUL
         verdict = earned if ruling.verdict == earned else Verdict.NEUTRAL
-        reason = f"its sum {ruling.reason}" if ruling.reason else "" if verdict == earned else "has doubtful read-outs"
+        reason = f"its sum {ruling.reason}" if ruling.reason else "has doubtful read-outs" if seat in suspects else ""
         rulings[seat] = Ruling(verdict=verdict, reason=reason, weight=-(-weight * ruling.weight // whole))
     if _FAILED_SHARE * ruling.weight >= whole:
         return rulings, set()
     worst = min(weights, key=lambda seat: (looks[seat].score, seat))
-    return rulings, {seat for seat in weights if looks[seat].is_suspect} or {worst}
+    return rulings, blamed or {worst}
 
 
 def next_standing(before: Standing, ruling: Ruling | None, *, is_struck: bool) -> Standing:

@@ -86,7 +86,7 @@ class Copier(FreeRider):
         return super().train(base, place)
 
 
-class _Disguised(Share):
+class DisguisedShare(Share):
     """Masks its update scaled as a poisoner would, and reads out the update that it trained."""
 
     def _masked(self, term: Term) -> Term:
@@ -96,7 +96,7 @@ class _Disguised(Share):
 
 
 class FalseReader(Masker):
-    share_type = _Disguised
+    share_type = DisguisedShare
 
 
 class Absentee(GroupMember):
