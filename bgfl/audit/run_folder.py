@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -27,10 +28,10 @@ from bgfl.services.kubo import SWARM_KEY_BYTES, Kubo
 TASK = 1
 """A run's chain holds one task."""
 REPORT = "report.html"
-_KEY, _UNFINISHED, _LOCK = "task.key", ".unfinished", ".lock"
+_KEY, _UNFINISHED, _FRUITLESS, _LOCK = "task.key", ".unfinished", ".fruitless", ".lock"
 _JOURNAL = "chain/journal"
 _FOLDERS = ("chain", "ipfs", "logs", "nodes")
-_FILES = (CONNECTION, _KEY, REPORT)
+_FILES = (CONNECTION, _KEY, REPORT, _FRUITLESS)
 _RESULTS = ("model.safetensors", "model.json", "MODEL_CARD.md", "preprocessing.json", "exported_model.py")
 
 
@@ -59,6 +60,10 @@ class RunFolder:
 
     def mark_finished(self) -> None:
         (self.path / _UNFINISHED).unlink()
+
+    def mark_fruitless(self) -> None:
+        """Its task failed before any version was accepted."""
+        (self.path / _FRUITLESS).touch()
 
     @property
     def is_export(self) -> bool:
@@ -100,9 +105,14 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """For a new run. Only what an unfinished run left is ever replaced."""
+        """For a new run. An earlier one is replaced only if it is known to have learnt nothing."""
         with self._locked():
             if (self.path / _UNFINISHED).exists():
+                if (self.path / _KEY).exists() and not (self.path / _FRUITLESS).exists():
+                    raise InputError(
+                        f"{self.path} holds a run that did not finish. Save its best version with `bgfl salvage "
+                        f"{shlex.quote(str(self.path))} --out MODEL`; then delete it, or choose another --out"
+                    )
                 self._clear()
             if taken := [name for name in (*_RESULTS, *_FOLDERS, *_FILES) if (self.path / name).exists()]:
                 raise InputError(f"{self.path} already holds {taken[0]}; choose another --out, or move it away")

@@ -19,6 +19,7 @@ from bgfl.chain.abi import artifact
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.protocol.cid import cid_from_hash
 from bgfl.protocol.envelope import unseal
+from bgfl.protocol.errors import InputError
 from bgfl.services.network import LocalNetwork
 from tests.harness import ROOT, bgfl, bgfl_json, blobs, command, public_data
 from tests.testbed.support import assert_all_end
@@ -127,6 +128,8 @@ def test_two_runs_at_once_each_fail_for_their_own_reason(data, tmp_path):
         assert json.loads(output)["status"] == "failed" and reason in json.loads(output)["reason"]
     assert sorted(path.name for path in tmp_path.glob("bgfl-run*")) == ["bgfl-run", "bgfl-run-2"]
     assert not list(tmp_path.glob("*/model.*"))
+    with RunFolder(tmp_path / "bgfl-run").claimed():
+        assert not (tmp_path / "bgfl-run" / "chain").exists(), "a run that learnt nothing may be replaced"
 
 
 def test_a_mistyped_setting_is_refused_with_the_nearest_valid_one(data, tmp_path):
@@ -145,3 +148,7 @@ def test_no_process_outlives_a_run(data, tmp_path, send, number):
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0
     assert_all_end(family)
+    journal = (tmp_path / "bgfl-run" / "chain" / "journal").read_bytes()
+    with pytest.raises(InputError, match="bgfl salvage"), RunFolder(tmp_path / "bgfl-run").claimed():
+        pass
+    assert (tmp_path / "bgfl-run" / "chain" / "journal").read_bytes() == journal
