@@ -30,7 +30,7 @@ class Anchor:
         """At most every few seconds, it looks whether the chain still has that block, and then moves on to a later."""
         if time.monotonic() < self._due:
             return
-        seen, latest = self._seen, self._chain.reader.block
+        seen, latest = self._seen if self._path.exists() else None, self._chain.reader.block
         way_out = f"if the consortium has agreed to go on from there, remove {self._path}"
         if seen and self._chain.reader.head() < seen.number:
             raise UnavailableError(f"the chain ends before block {seen.number}, which this node has seen; {way_out}")

@@ -61,6 +61,16 @@ def test_every_acknowledged_transaction_survives_sigkill_under_load(tmp_path, bl
             assert [rpc("eth_getTransactionReceipt", each["transactionHash"]) for each in receipts] == receipts
 
 
+def test_a_chain_whose_journal_is_deleted_takes_nothing_more_and_still_gives_all_of_it(tmp_path):
+    with LocalChain(tmp_path, ADMIN.address) as chain:
+        registry = found_consortium(rpc := Rpc(chain.url))
+        whole = (tmp_path / "journal").read_text()
+        (tmp_path / "journal").unlink()
+        with pytest.raises(RefusedError, match="journal was deleted"):
+            MEMBER.send(rpc, registry, NOTE)
+        assert rpc("bgfl_getJournal", 0) == whole
+
+
 def test_a_killed_anvil_is_rebuilt_without_the_caller_noticing(tmp_path):
     with LocalChain(tmp_path, ADMIN.address) as chain:
         rpc = Rpc(chain.url)

@@ -51,3 +51,13 @@ def test_any_changed_byte_is_damage_and_the_file_is_left_alone(folder, records, 
     with pytest.raises(DamagedJournalError), opened(folder, content):
         pass
     assert (folder / "journal").read_bytes() == content
+
+
+@given(RECORDS, st.integers(1, 100))
+def test_it_is_served_in_whole_lines_however_little_is_asked_for(folder, records, about):
+    with opened(folder, content := b"".join(map(encode, records))) as journal:
+        served = b""
+        while part := journal.lines_from(len(served), about):
+            assert part.endswith(b"\n")
+            served += part
+        assert served == content and not journal.lines_from(2**62, about)

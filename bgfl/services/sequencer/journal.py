@@ -84,10 +84,16 @@ class Journal:
                 yield record
 
     def lines_from(self, offset: int, about: int) -> bytes:
+        """From the open file, so that members can complete their copies of one that has been deleted."""
         size = self._size
-        with self.path.open("rb") as file:
-            file.seek(min(offset, size))
-            return b"".join(file.readlines(about))[: max(0, size - offset)]
+        part = os.pread(self._descriptor, max(0, min(about, size - offset)), min(offset, size))
+        if part and b"\n" not in part and offset + len(part) < size:
+            return self.lines_from(offset, 2 * about)
+        return part[: part.rfind(b"\n") + 1]
+
+    @property
+    def is_deleted(self) -> bool:
+        return os.fstat(self._descriptor).st_nlink == 0
 
     def append(self, record: Record) -> None:
         """Returns once the record is on the disk."""

@@ -160,6 +160,8 @@ class Sequencer:
 
     def _check_room(self, size: int) -> None:
         """A failed write costs a rebuild of Anvil, so after the first one the disk is tried beforehand."""
+        if self._journal.is_deleted:  # what it took now would be lost with this process
+            raise RefusalError(RESOURCE_UNAVAILABLE, "the chain's journal was deleted; restore it from a member's copy")
         if self._was_full:
             try:
                 self._journal.check_room(size + _RECORD_OVERHEAD)
