@@ -8,7 +8,7 @@ import pytest
 from tests.testbed.support import assert_all_end
 
 PROGRAM = """
-import os, pathlib, signal, sys, time
+import os, pathlib, shutil, signal, sys, time
 import psutil
 from bgfl.testbed.forking import Fork, warm_up_as_twin
 
@@ -28,6 +28,8 @@ warm_up_as_twin()
 known = "rows"
 finish(report, "report.log")
 finish(fail, "fail.log")
+shutil.rmtree(os.environ["TMPDIR"])
+finish(report, "later.log")
 paused = Fork("paused", signal.pause, pathlib.Path("paused.log"))
 while not pathlib.Path("paused.log").exists():
     time.sleep(0.01)
@@ -48,7 +50,8 @@ def ended(tmp_path_factory):
     """The program's folder and all the processes that it had started, once it has been killed."""
     folder = tmp_path_factory.mktemp("forks")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=folder, **pipes) as program:
+    environment = os.environ | {"TMPDIR": str(tmp_path_factory.mktemp("temporary"))}
+    with subprocess.Popen([sys.executable, "-c", PROGRAM], cwd=folder, env=environment, **pipes) as program:
         assert program.stdout.readline()
         started = psutil.Process(program.pid).children(recursive=True)
         program.kill()
@@ -57,6 +60,10 @@ def ended(tmp_path_factory):
 
 def test_a_twins_forks_hold_nothing_that_the_program_read_later_and_none_of_its_files(ended):
     assert (ended[0] / "report.log").read_text() == "imports ['report.log', 'report.log']\n"
+
+
+def test_a_node_can_be_started_again_once_the_temporary_folder_is_gone(ended):
+    assert (ended[0] / "later.log").read_text().startswith("imports")
 
 
 def test_a_fork_that_fails_leaves_its_traceback(ended):
