@@ -16,7 +16,7 @@ from bgfl.chain import moving
 from bgfl.chain.client import Chain
 from bgfl.chain.connection import Connection
 from bgfl.chain.state import Consortium, Member, Outcome, State, Submission, Task, Version
-from bgfl.client import viewing, views
+from bgfl.client import awaiting, viewing, views
 from bgfl.client.lookup import NoAccessError, find_connection, find_submission, find_version
 from bgfl.client.specifications import Specifications
 from bgfl.data.toml_files import read_task_file
@@ -73,12 +73,16 @@ class Client:
         with self._reading() as consortium:
             return [viewing.task_summary(consortium, task) for task in consortium.tasks.values()]
 
-    def status(self, task: int) -> views.TaskStatus:
-        """Its `settings` are None while IPFS does not supply them."""
+    def status(self, task: int, *, ask_leaders: bool = False) -> views.TaskStatus:
+        """Its `settings` are None while IPFS does not supply them.
+
+        The chain does not know whose updates a step waits for. `ask_leaders` adds that, within a few seconds.
+        """
         found = self.reader.refresh().task(task)
         specification = self.specifications.of(found)
         with self.reader.changed:
-            return viewing.task_status(self.reader.state, found, time.time(), specification)
+            status = viewing.task_status(self.reader.state, found, time.time(), specification)
+        return awaiting.with_members(status, self.chain, self.kubo) if ask_leaders else status
 
     def credits(self, task: int) -> list[views.Credit]:
         with self._reading() as consortium:

@@ -70,7 +70,7 @@ class SiteScores(Record):
 
 
 class Wait(Record):
-    what: Literal["join", "grouping", "submission", "vote", "dispute", "closing", "election"]
+    what: Literal["join", "grouping", "update", "submission", "vote", "dispute", "closing", "election"]
     group: int | None
     submission: int | None
     who: tuple[Who, ...]

@@ -3,6 +3,7 @@
 import time
 from contextlib import chdir
 
+import psutil
 from typer.testing import CliRunner
 
 from bgfl import Client
@@ -16,6 +17,8 @@ from bgfl.services.processes import Child
 from bgfl.services.supervising import Supervisor
 from tests.harness import ROOT, command, free_ports
 from tests.sites.tables import write_table
+
+NAMES = ("one", "two", "three")
 
 
 def eventually(is_met, seconds=120):
@@ -72,8 +75,20 @@ class Hosted:
 
     def run(self, name):
         arguments = command("site", self.folder / name / "site.toml")
-        self.running[name] = Child(name, arguments, self.folder / f"{name}.log", {"PYTHONPATH": str(ROOT)})
+        environment = {"PYTHONPATH": str(ROOT), "SITE_FOLDER": str(self.folder / name)}
+        self.running[name] = Child(name, arguments, self.folder / f"{name}.log", environment)
         return self.running[name]
+
+    def run_three(self):
+        for name in NAMES:
+            self.join(name)
+        self.admit(*NAMES)
+        for site in [self.run(name) for name in NAMES]:
+            site.wait_for("is ready", 200)
+
+    def node_of(self, name):
+        children = psutil.Process(self.running[name].pid).children()
+        return next(child for child in children if child.status() != psutil.STATUS_ZOMBIE and "node" in child.cmdline())
 
     def client(self, name):
         return Client(self.folder / name / "consortium.json")
@@ -81,5 +96,5 @@ class Hosted:
     def close(self):
         for site in self.running.values():
             site.stop(grace=0)
-            print(f"--- {site.name}\n{site.output()}")
+            print(f"--- {site.name}\n{site.output()[-8000:]}")
         self.stop_host()

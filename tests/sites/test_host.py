@@ -84,6 +84,7 @@ def test_the_front_desk_keeps_only_signed_cards_and_only_so_many(hosted, monkeyp
     assert len(left.waiting()) == 3
 
 
+@pytest.mark.long
 def test_closed_sites_reach_each_other_through_the_relay_whatever_restarts(hosted):
     hosted.join("one"), hosted.join("two")
     hosted.admit("one", "two")
@@ -132,6 +133,7 @@ def test_closed_sites_reach_each_other_through_the_relay_whatever_restarts(hoste
         eventually(lambda: not echoes())
 
 
+@pytest.mark.long
 def test_a_host_is_restored_as_itself_with_the_founders_key_and_as_a_new_one_with_a_members(hosted):
     one, stopped = hosted.join("one"), threading.Event()
     hosted.admit("one")

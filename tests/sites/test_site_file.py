@@ -1,9 +1,13 @@
 """The file that `bgfl node` reads."""
 
+import os
+
 import pytest
 
 from bgfl.chain.connection import Connection
 from bgfl.node.site_file import read_site_file
+from bgfl.node.site_setup import approve_code
+from bgfl.node.site_watch import SiteWatch
 from bgfl.protocol.errors import InputError
 
 DATASET = 'datasets.rows = {path = "rows.csv", publishers = ["*"]}'
@@ -57,3 +61,26 @@ def test_loopback_is_enough_where_the_chain_is_on_this_machine(read):
 def test_a_mistake_is_named_before_the_node_starts(read, lines, cause):
     with pytest.raises(InputError, match=cause):
         read(*lines)
+
+
+def test_a_running_site_takes_a_saved_change_and_outlasts_a_mistake(read, tmp_path, caplog):
+    path = tmp_path / "site.toml"
+    watch, first = SiteWatch(path, read(DATASET, CLOSED)), path.read_text()
+
+    def saved(text, when):
+        path.write_text(text)
+        os.utime(path, (when, when))
+        return watch.current()
+
+    assert set(saved(f"{first}\n{DATASET.replace('.rows', '.more')}", 1).datasets) == {"rows", "more"}
+    assert set(saved(f"{first}\n[", 2).datasets) == {"rows", "more"} and "from before still apply" in caplog.text
+    assert saved(f"{first}\nport = 7000", 3).port == 0 and "a change of port takes a restart" in caplog.text
+
+
+@pytest.mark.parametrize("trust", ["", 'trust.code = ["aa"]', "trust = {publishers = []}", "[trust]\ncode = []"])
+def test_an_approval_is_added_however_the_file_is_laid_out(read, tmp_path, trust):
+    before = read("# ours", DATASET, CLOSED, trust)
+    approve_code(path := tmp_path / "site.toml", "bb")
+    after = read_site_file(path)[0]
+    assert after.trust.code == (*before.trust.code, "bb") and after.datasets == before.datasets
+    assert "# ours" in path.read_text()

@@ -40,6 +40,7 @@ function waitItem({ what, group, submission, who, until }) {
   const subject = {
     join: "Answers to the call to join",
     grouping: "Groups to be formed",
+    update: [swatch(group), `Updates for group ${group}'s step`],
     submission: [swatch(group), `Group ${group}'s submission`],
     vote: [swatch(group), `Votes on submission ${submission}`],
     dispute: `Votes on the dispute of submission ${submission}`,

@@ -1,4 +1,4 @@
-"""Reading the chain. None of these needs a key, IPFS or PyTorch."""
+"""Reading the chain. None of these needs a key or PyTorch."""
 
 import json
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def tasks(consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
 @app.command()
 def status(task: TaskNumber, consortium: ConsortiumFile = None, as_json: AsJson = False) -> None:
     """Show a task's progress and settings, who it waits for, and why a node did not join."""
-    found = client_for(consortium).status(task)
+    found = client_for(consortium).status(task, ask_leaders=True)
     say_json(found) if as_json else _show_status(found)
 
 
@@ -171,6 +171,7 @@ def _what(wait: Wait) -> str:
     return {
         "join": "an answer",
         "grouping": "groups to be formed",
+        "update": f"updates for group {wait.group}'s step",
         "submission": f"group {wait.group}'s submission",
         "vote": f"votes on submission {wait.submission}",
         "dispute": f"votes on the dispute of submission {wait.submission}",
