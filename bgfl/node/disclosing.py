@@ -8,6 +8,7 @@ from bgfl.chain.state import Task
 from bgfl.keys.identity import Identity
 from bgfl.node.disclosures import PUBLIC, DisclosureLog, key_holders
 from bgfl.node.trainer import Trainer
+from bgfl.protocol.circles import ONLY_IN_A_SUM
 from bgfl.protocol.errors import ProtocolError
 from bgfl.protocol.grouping import Claim
 from bgfl.protocol.messages import StepId
@@ -35,13 +36,16 @@ class DisclosingChain(Chain):
     @override
     def answer(self, survey: int, statistics: str | None, refusal: str) -> None:
         asked = self.reader.state.surveys[survey]
-        dataset = _dataset_in(asked.question)
-        if statistics:
-            self._disclosures.add(
-                None, dataset, "statistics of its columns", self.reader.state.name_of(asked.publisher)
-            )
+        question, publisher = _question_in(asked.question), self.reader.state.name_of(asked.publisher)
+        if not statistics:
+            what, readers = f"why it gave no statistics: {refusal}", PUBLIC
+        elif refusal == ONLY_IN_A_SUM:
+            what, readers = "the names and kinds of its columns", publisher
+        elif question and question.request:
+            what, readers = "masked statistics of its columns", f"nobody; their sum with other sites': {publisher}"
         else:
-            self._disclosures.add(None, dataset, f"why it gave no statistics: {refusal}", PUBLIC)
+            what, readers = "statistics of its columns", publisher
+        self._disclosures.add(None, question.dataset if question else "", what, readers)
         super().answer(survey, statistics, refusal)
 
     @override
@@ -75,11 +79,11 @@ class DisclosingChain(Chain):
         self._disclosures.add(task, self.reader.state.task(task).label.dataset, what, readers)
 
 
-def _dataset_in(question: bytes) -> str:
+def _question_in(text: bytes) -> Question | None:
     try:
-        return Question.from_bytes(question).dataset
+        return Question.from_bytes(text)
     except ProtocolError:
-        return ""
+        return None
 
 
 class DisclosedTrainer:

@@ -73,7 +73,8 @@ def test_a_task_waits_for_approvals_and_status_names_whom_its_step_waits_for(hos
     (update,) = (each for what, each in left.items() if what.endswith("update"))
     assert update["times"] == 2 and all(name in update["readers"] for name in NAMES)
     assert left["scores of versions on its held-out rows"]["readers"] == PUBLIC
-    assert any(each["task"] is None and "statistics" in each["what"] for each in asked(hosted, "two", "disclosures"))
+    outside = {each["what"] for each in asked(hosted, "two", "disclosures") if each["task"] is None}
+    assert outside == {"the names and kinds of its columns", "masked statistics of its columns"}
     assert "the initial weights" in typed(hosted.folder / "one", "disclosures").stdout
 
 
