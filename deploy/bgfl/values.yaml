@@ -39,23 +39,19 @@ site:
   host: ""
   # A Secret that holds key.json and password.
   keySecret: ""
-  # The connection file: --set-file site.connection=consortium.json
+  # The connection file, as it is once the site has been admitted: --set-file site.connection=consortium.json
   connection: ""
-  # An existing claim, mounted read-only at /datasets in the node's container.
+  # An existing claim, mounted read-only at /datasets.
   dataClaim: ""
   # The rest of the site file: datasets, trust, position and compute.
   settings: {}
   service:
     type: LoadBalancer
     annotations: {}
-  # Where the chain and the other sites are. The site talks to nothing else but the cluster's DNS.
+  # Where the consortium's host is, and any sites with open ports. The site talks to nothing else but the cluster's DNS.
   consortiumCidrs: []
   # The same for those within this cluster, as a NetworkPolicy's list of peers.
   consortiumPeers: []
   resources:
-    ipfs:
-      requests: {cpu: 50m, memory: 256Mi}
-      limits: {memory: 2Gi}
-    node:
-      requests: {cpu: 500m, memory: 1Gi}
-      limits: {memory: 8Gi}
+    requests: {cpu: 500m, memory: 1536Mi}
+    limits: {memory: 10Gi}

@@ -4,10 +4,12 @@
 {{- if not $site.settings.datasets }}
 {{- fail "site.settings.datasets must name the data that the site offers" }}
 {{- end }}
-{{- $endpoint := and $site.host (printf "http://%s:7000" $site.host) }}
-{{- $fixed := dict "key" "/key/key.json" "folder" "/data/node" "host" "0.0.0.0" "port" 7000 "endpoint" $endpoint }}
-{{- $file := toToml (merge $fixed $site.settings) }}
 {{- $connection := required "give the connection file: --set-file site.connection=consortium.json" $site.connection }}
+{{- $closed := hasKey (mustFromJson $connection) "relay" | ternary "relay" "" }}
+{{- $endpoint := empty $site.host | ternary $closed (printf "http://%s:7000" $site.host) }}
+{{- $fixed := dict "key" "/key/key.json" "host" "0.0.0.0" "port" 7000 "endpoint" $endpoint }}
+{{- $folders := dict "folder" "/data/node" "ipfs_folder" "/data/ipfs" "copy_folder" "/data/copy" }}
+{{- $file := toToml (merge $fixed $folders $site.settings) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -35,7 +37,8 @@ spec:
     - {name: node, port: 7000}
 {{- end }}
 ---
-{{ include "bgfl.statefulSet" (merge (dict "annotations" (dict "checksum/files" (sha256sum (print $file $connection)))) $this) }}
+{{- /* The site follows its files as they change. Only a new endpoint takes a restart. */}}
+{{ include "bgfl.statefulSet" (merge (dict "annotations" (dict "bgfl/endpoint" $endpoint)) $this) }}
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: site, configMap: {name: {{ .Release.Name }}-site}}
@@ -48,22 +51,21 @@ spec:
             claimName: {{ required "site.dataClaim must name the claim that holds the data" $site.dataClaim | quote }}
             readOnly: true
       containers:
-        {{- $ipfs := list "consortium" "ipfs" "--consortium=/site/consortium.json" "--key=/key/key.json" "--host=0.0.0.0" }}
-        {{- range $name, $args := dict "ipfs" $ipfs "node" (list "node" "/site/site.toml") }}
-        - name: {{ $name }}
-          args: {{ toJson $args }}
-          env: [{name: BGFL_PASSWORD_FILE, value: /key/password}]
+        - name: site
+          args: [site, /site/site.toml]
+          # So that `kubectl exec ... -- bgfl doctor` finds the site's files.
+          workingDir: /site
+          env:
+            - {name: BGFL_KEY, value: /key/key.json}
+            - {name: BGFL_PASSWORD_FILE, value: /key/password}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}
             - {name: site, mountPath: /site, readOnly: true}
             - {name: key, mountPath: /key, readOnly: true}
-            {{- if eq $name "node" }}
             - {name: datasets, mountPath: /datasets, readOnly: true}
-            {{- end }}
-          {{- $probe := dict "tcpSocket" (dict "port" (eq $name "node" | ternary 7000 4001)) }}
-          {{- include "bgfl.container" (dict "root" $ "resources" (get $site.resources $name) "probe" $probe) | nindent 10 }}
-        {{- end }}
+          {{- $probe := dict "tcpSocket" (dict "port" 7000) }}
+          {{- include "bgfl.container" (dict "root" $ "resources" $site.resources "probe" $probe) | nindent 10 }}
 
 {{- if .Values.networkPolicy }}
 {{- $others := $site.consortiumPeers }}
