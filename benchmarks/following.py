@@ -10,7 +10,7 @@ from bgfl.services.network import LocalNetwork
 
 
 def run_and_follow(trial: Trial) -> Figures:
-    figures = Bgfl()(trial)
+    figures = Bgfl(built_in=True)(trial)
     with LocalNetwork(trial.folder / "run") as network:
         rpc = Rpc(network.connection.rpc)
         reader, began = Reader(network.connection, rpc), time.thread_time()

@@ -15,6 +15,8 @@ _COLUMNS = {
     "Seconds": "seconds",
     "A round": "round_seconds",
     "Peak MiB": "pss_mib",
+    "Rounds": "rounds",
+    "Validation": "validation",
     "Accuracy": "accuracy",
     "Updates": "updates",
     "Load": "load",

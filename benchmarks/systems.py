@@ -33,22 +33,34 @@ class Trial:
     folder: Path
     peers: Path
 
+    def job(self, **more: object) -> dict[str, str]:
+        """The variable from which `peers/model.py` and `peers/work.py` learn what to do."""
+        own = {"seed": self.seed, "folder": str(self.folder), "speeds": self.workload.speeds(self.seed)}
+        return {"JOB": json.dumps(asdict(self.workload) | own | more)}
+
 
 @dataclass(frozen=True)
 class Bgfl:
-    """`bgfl run`, with every setting that is not the workload's left at its default."""
+    """`bgfl run`, with every setting that is not the workload's left at its default.
+
+    It runs the peers' own network and training loop as its model file, unless it is to use its `built_in` ones.
+    """
 
     settings: Mapping[str, object] = field(default_factory=dict)
+    built_in: bool = False
 
     def __call__(self, trial: Trial) -> Figures:
-        write_data(trial.workload, trial.folder)
+        write_data(trial.workload, trial.folder, trial.seed)
         # The result's time is that of the command's exit, after it has stopped the chain and IPFS.
-        outcome = run_bgfl(f"{shlex.join(self._command(trial))} >summary.json\ntouch result.json", trial.folder)
+        script = f"{shlex.join(self._command(trial))} >summary.json\ntouch result.json"
+        outcome = run_bgfl(script, trial.folder, **trial.job())
         summary, run = json.loads((trial.folder / "summary.json").read_text()), trial.folder / "run"
         verdicts = [node["verdicts"] for node in summary["nodes"]]
         groups = len({node["group"] for node in summary["nodes"]})
         round_ends = [point["seconds"] for point in summary["history"] if point["version"] % groups == 0]
         return _common(trial, outcome, round_ends) | {
+            "validation": summary["validation"]["accuracy"],
+            "uplink_bytes": summary["bytes"]["uplink"],
             "accuracy": summary["test"]["accuracy"],
             "updates": sum(sum(each.values()) - each.get("absent", 0) for each in verdicts),
             "refused": summary["refused"],
@@ -62,39 +74,42 @@ class Bgfl:
         }
 
     def _command(self, trial: Trial) -> list[str]:
-        work = trial.workload
+        work, paced = trial.workload, trial.workload.conditions
+        built_in = {"model.kind": work.kind, "model.hidden": work.widths[1:-1]}
         settings = {
-            "model.kind": work.kind,
-            "model.hidden": work.widths[1:-1],
+            **(built_in if self.built_in else {"model.file": str(PEERS / "model.py")}),
+            "metric": "accuracy",
             "data.kind": "classification",
             "data.scale": False,
             "data.balance": False,
             **{f"training.{name}": getattr(work, name) for name in _TRAINING},
             **({"groups.count": work.groups} if work.groups else {}),
+            **({"stop.target": work.target} if work.target else {}),
             **self.settings,
         }
         return [
             "bgfl", "run", "--data=train.npz", "--validation=validation.npz", "--test=test.npz", "--out=run", "--json",
-            f"--nodes={work.nodes}", f"--rounds={work.rounds}", f"--seed={trial.seed}",
+            f"--nodes={work.nodes}", f"--rounds={work.rounds}", f"--seed={trial.seed}", f"--partition={work.partition}",
+            *([f"--speed={paced.speed}", f"--slow={paced.slow_nodes}:{paced.slowdown}"] if paced.speed else []),
             *(f"--set={name}={json.dumps(value)}" for name, value in settings.items()),
         ]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Peer:
-    """A script in `peers/launch.sh`. `loop` is whose training loop it runs: PyTorch's usual one, or BGFL's."""
+    """A script in `peers/launch.sh`. Flower's gRPC server and SecAgg+ make their `strategy` with `options`."""
 
     script: str
-    loop: str = "torch"
+    strategy: str = "FedAvg"
+    options: Mapping[str, float] = field(default_factory=dict)
 
     def __call__(self, trial: Trial) -> Figures:
-        write_data(trial.workload, trial.folder)
-        job = asdict(trial.workload) | {"seed": trial.seed, "loop": self.loop, "folder": str(trial.folder)}
+        write_data(trial.workload, trial.folder, trial.seed)
         variables = {
-            "JOB": json.dumps(job),
+            **trial.job(strategy=self.strategy, options=self.options, proximal=self.options.get("proximal_mu", 0)),
             "NODES": str(trial.workload.nodes),
             "PEERS": str(PEERS),
-            "PYTHONPATH": os.pathsep.join(map(str, (PEERS, ROOT))),
+            "PYTHONPATH": str(PEERS),
         }
         script = f'source "$PEERS/launch.sh"\n{self.script}'
         outcome = run_isolated(script, trial.folder, trial.peers / "bin", variables)
@@ -102,9 +117,9 @@ class Peer:
         return _common(trial, outcome, reported.pop("round_ends")) | reported
 
 
-def run_bgfl(script: str, folder: Path) -> Outcome:
+def run_bgfl(script: str, folder: Path, **variables: str) -> Outcome:
     """In the script, `bgfl` is this working tree's."""
-    variables = {f"BGFL_{tool.upper()}_PROGRAM": str(find(tool)) for tool in ("ipfs", "anvil")}
+    variables |= {f"BGFL_{tool.upper()}_PROGRAM": str(find(tool)) for tool in ("ipfs", "anvil")}
     script = f'bgfl() {{ python -m bgfl "$@"; }}\n{script}'
     return run_isolated(script, folder, Path(sys.executable).parent, variables | {"PYTHONPATH": str(ROOT)})
 
@@ -135,6 +150,7 @@ def _common(trial: Trial, outcome: Outcome, round_ends: list[float]) -> Figures:
     return {
         "seconds": outcome.ended - outcome.began,
         "round_seconds": round_seconds,
+        "rounds": len(round_ends),
         "update_ms": 1000 * round_seconds / trial.workload.nodes,
         "pss_mib": sampler.peak_pss,
         "sampler_seconds": sampler.own_seconds,

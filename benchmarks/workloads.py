@@ -6,22 +6,28 @@ from typing import Literal
 
 import numpy as np
 
+from bgfl.data.sources import source_from_arrays
+from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
-from bgfl.reproduce.datasets import dataset_folder
+from bgfl.reproduce.datasets import dataset_folder, mnist
+from bgfl.testbed.faults.conditions import Conditions
+from bgfl.testbed.partition import partition
 
 Rows = tuple[Array, Array]
-_SCORED_ROWS = 64
+_UNHINDERED = Conditions()
+_SCORED_ROWS, _MNIST_VALIDATION_ROWS = 64, 5000
 
 
 @dataclass(frozen=True)
 class Workload:
     """`widths` are those of the inputs, the dense hidden layers and the classes. Only BGFL has `groups`.
 
-    `batches` is how many of them each node's generated rows make.
+    `batches` is how many of them each node's generated rows make. A run ends early once its validation accuracy
+    reaches `target`.
     """
 
-    data: Literal["occupancy", "generated"]
-    kind: Literal["cnn1d", "mlp"]
+    data: Literal["occupancy", "mnist", "generated"]
+    kind: Literal["cnn1d", "cnn2d", "mlp"]
     widths: tuple[int, ...]
     nodes: int
     rounds: int
@@ -31,31 +37,48 @@ class Workload:
     learning_rate: float = 0.05
     groups: int | None = None
     batches: int = 1
+    partition: str = "iid"
+    conditions: Conditions = _UNHINDERED
+    target: float | None = None
 
     def tiny(self) -> Workload:
         """Enough to see that a cell works."""
         widths = (self.widths[0], *(min(width, 64) for width in self.widths[1:]))
-        return replace(self, widths=widths, nodes=min(self.nodes, 3), rounds=2, epochs=1, groups=None, batches=1)
+        less = {"rounds": 2, "epochs": 1, "groups": None, "batches": 1, "conditions": _UNHINDERED, "target": None}
+        return replace(self, widths=widths, nodes=min(self.nodes, 3), **less)
+
+    def speeds(self, seed: int) -> list[float]:
+        """Each node's rows a second, as `bgfl run` sets them; none if nodes run as fast as they can."""
+        slow, speed = self.conditions.slow_ones(self.nodes, seed), self.conditions.speed
+        return [speed / (self.conditions.slowdown if node in slow else 1) for node in range(self.nodes) if speed]
 
 
 W1 = Workload("occupancy", "cnn1d", (5, 32, 2), 16, 10, epochs=9, batch_size=50, optimizer="adam", learning_rate=0.001)
 W2 = Workload("generated", "mlp", (32, 64, 8), 16, 10)  # 10.5 KB
 W3 = Workload("generated", "mlp", (784, 3072, 2880, 8), 8, 3)  # 45.1 MB
+W4 = Workload(
+    "mnist", "cnn2d", (784, 10), 16, 60, learning_rate=0.1, partition="dirichlet:0.3", target=0.97,
+    conditions=Conditions(speed=4000, slow_nodes=4, slowdown=5),
+)  # fmt: skip
 TENTH_OF_W3 = replace(W3, widths=(784, 1024, 320, 8))  # 4.5 MB
 TO_SPLIT = Workload("generated", "mlp", (64, 64, 512, 512, 8), 2, 4, batch_size=64, batches=50)
 
 
-def write_data(workload: Workload, folder: Path) -> None:
-    """BGFL deals out `train.npz` itself, into shares of the same sizes as the peers' `node-N.npz`."""
-    train, validation, test = _occupancy() if workload.data == "occupancy" else _generated(workload)
-    shares = np.array_split(np.random.default_rng(0).permutation(len(train[1])), workload.nodes)
+def write_data(workload: Workload, folder: Path, seed: int = 0) -> None:
+    """BGFL deals out `train.npz` itself, into the same shares as the peers' `node-N.npz`."""
+    train, validation, test = {"occupancy": _occupancy, "mnist": _mnist, "generated": _generated}[workload.data](
+        workload
+    )
+    numbers = source_from_arrays(np.arange(len(train[1]))[:, None], train[1].astype(np.int64))
+    dealt = partition(numbers, DataSettings(kind="classification"), workload.partition, workload.nodes, seed)
+    shares = [share.x[:, 0] for share in dealt]
     files = {"train": train, "validation": validation, "test": test}
     files |= {f"node-{node}": (train[0][rows], train[1][rows]) for node, rows in enumerate(shares)}
     for name, (x, y) in files.items():
         np.savez(folder / name, x=x.astype(np.float32), y=y.astype(np.int64))
 
 
-def _occupancy() -> list[Rows]:
+def _occupancy(_: Workload) -> list[Rows]:
     folder = dataset_folder("occupancy")
     tables = [
         np.loadtxt(folder / f"{name}.txt", delimiter=",", skiprows=1, usecols=range(2, 8))
@@ -63,6 +86,17 @@ def _occupancy() -> list[Rows]:
     ]
     mean, scale = tables[1][:, :-1].mean(axis=0), tables[1][:, :-1].std(axis=0)
     return [((table[:, :-1] - mean) / scale, table[:, -1]) for table in tables]
+
+
+def _mnist(_: Workload) -> list[Rows]:
+    x, y, test_x, test_y = mnist()
+    parts = [
+        (x[:-_MNIST_VALIDATION_ROWS], y[:-_MNIST_VALIDATION_ROWS]),
+        (x[-_MNIST_VALIDATION_ROWS:], y[-_MNIST_VALIDATION_ROWS:]),
+        (test_x, test_y),
+    ]
+    mean, scale = np.float32(parts[1][0].mean()), np.float32(parts[1][0].std())
+    return [((images - mean) / scale, labels) for images, labels in parts]
 
 
 def _generated(workload: Workload) -> list[Rows]:

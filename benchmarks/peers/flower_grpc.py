@@ -1,52 +1,33 @@
-"""The workload on Flower's gRPC server: `ADDRESS` starts the server, and `ADDRESS NODE` a client."""
+"""The workload on Flower's gRPC server. Its clients are forks that share their imports, as BGFL's nodes are."""
 
-import sys
-from typing import Any
+import gc
+import multiprocessing
+import socket
+import time
 
-from work import JOB, Array, Scorer, train
+import torch
+from flower_classic import Client, make_strategy
+from flwr.client import start_client
+from flwr.server import ServerConfig, start_server
+from work import JOB
 
-
-def serve(address: str) -> None:
-    from flwr.common import ndarrays_to_parameters
-    from flwr.server import ServerConfig, start_server
-    from flwr.server.strategy import FedAvg
-
-    scorer = Scorer()
-    names = list(scorer.initial)
-
-    def count(replies: list[Any]) -> dict[str, Any]:
-        scorer.updates += len(replies)
-        return {}
-
-    def score(round_number: int, arrays: list[Array], config: dict[str, Any]) -> None:
-        if round_number:
-            scorer.end_round(dict(zip(names, arrays, strict=True)))
-
-    strategy = FedAvg(
-        fraction_evaluate=0,
-        min_fit_clients=JOB.nodes,
-        min_available_clients=JOB.nodes,
-        initial_parameters=ndarrays_to_parameters(list(scorer.initial.values())),
-        on_fit_config_fn=lambda round_number: {"round": round_number, "names": ",".join(names)},
-        fit_metrics_aggregation_fn=count,
-        evaluate_fn=score,
-    )
-    start_server(server_address=address, config=ServerConfig(JOB.rounds), strategy=strategy)
+_HOST, _PORT = "127.0.0.1", 8080
 
 
-def take_part(address: str, node: int) -> None:
-    from flwr.client import NumPyClient, start_client
+def take_part(node: int) -> None:
+    while not _is_listening():
+        time.sleep(0.05)
+    start_client(server_address=f"{_HOST}:{_PORT}", client=Client(node).to_client(), insecure=True)
 
-    class Client(NumPyClient):
-        def fit(self, parameters: list[Array], config: dict[str, Any]) -> tuple[list[Array], int, dict[str, Any]]:
-            weights, rows = train(node, config["round"], dict(zip(config["names"].split(","), parameters, strict=True)))
-            return list(weights.values()), rows, {}
 
-    start_client(server_address=address, client=Client().to_client(), insecure=True)
+def _is_listening() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, _PORT)) == 0
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 2:
-        serve(sys.argv[1])
-    else:
-        take_part(sys.argv[1], int(sys.argv[2]))
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports much more of PyTorch
+    gc.freeze()
+    for node in range(JOB.nodes):
+        multiprocessing.get_context("fork").Process(target=take_part, args=[node], daemon=True).start()
+    start_server(server_address=f"{_HOST}:{_PORT}", config=ServerConfig(JOB.rounds), strategy=make_strategy())

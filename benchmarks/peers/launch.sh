@@ -20,8 +20,14 @@ pytorch() {
 # An actor for each core, where the default is one for every two, and no database on disk.
 flower_simulation() {
     connect_flower :local-in-memory:
-    flwr run "$PEERS" --stream --federation-config \
+    flwr run "${1:-$PEERS}" --stream --federation-config \
         "num-supernodes=$NODES client-resources-num-cpus=1 init-args-num-cpus=$(OMP_NUM_THREADS='' nproc)"
+}
+
+flower_secagg() {
+    cp -r "$PEERS" app
+    sed -i s/flower_app/flower_secagg/ app/pyproject.toml
+    flower_simulation ./app
 }
 
 flower_deployment() {
@@ -36,13 +42,7 @@ flower_deployment() {
 }
 
 flower_grpc() {
-    python -m flower_grpc 127.0.0.1:8080 &
-    wait_for_port 8080
-    for ((node = 0; node < NODES; node++)); do
-        python -m flower_grpc 127.0.0.1:8080 "$node" &
-    done
-    wait -n
-    wait
+    python -m flower_grpc
 }
 
 nvflare_simulator() {
