@@ -108,7 +108,7 @@ def run(
     }
     settings = task_settings(task, options if task else {"name": data.stem[:100] or None, **options}, assignments)
     _check_nodes(nodes, settings)
-    began = _begin("bgfl.learning.private") if settings.privacy.guarantee else _begin()
+    began = _begin(*_further_imports(settings))
     from bgfl.data.sources import read_source, read_test
     from bgfl.protocol.settings import BY_SITES
     from bgfl.publisher.initial_model import model_code
@@ -137,6 +137,15 @@ def _check_nodes(nodes: int, settings: TaskSettings) -> None:
         raise InputError(
             f"the task needs {least} nodes or more; to run with {nodes}, --set selection.min_nodes={nodes}"
         )
+
+
+def _further_imports(settings: TaskSettings) -> list[str]:
+    from bgfl.data.code_bundle import read_code
+
+    if settings.privacy.guarantee:
+        return ["bgfl.learning.private"]
+    names_optimizers = settings.model.file and b"optim" in read_code(Path(settings.model.file))
+    return ["bgfl.testbed.preload_optimizers"] if names_optimizers else []
 
 
 def _begin(*modules: str) -> float:
