@@ -22,7 +22,7 @@ class Autograd:
         self._schema = schema
         self.parameters = state.parameters
         self._device = self.parameters[0].device
-        self.rows_at_once = max(8, min(1024, _VALUES_AT_ONCE // prod(schema.input_shape)))
+        self.rows_at_once = max(8, min(2048, _VALUES_AT_ONCE // prod(schema.input_shape)))
 
     def load(self, weights: Tensors) -> None:
         self._state.load(weights)

@@ -52,8 +52,6 @@ def further_scores(schema: Schema, outputs: Array, y: Array) -> dict[str, float]
     if schema.kind == "regression":
         each = zip(schema.targets, _of_each_target(schema, outputs, y), strict=False)
         return {f"{name}_{target.name}": value for target, found in each for name, value in found.items()}
-    from sklearn.metrics import average_precision_score, roc_auc_score  # it takes a second to import
-
     if schema.kind == "classification":
         names, classes = schema.classes, np.arange(len(schema.classes))
         actual, claimed, ranks = (
@@ -67,12 +65,29 @@ def further_scores(schema: Schema, outputs: Array, y: Array) -> dict[str, float]
     counted = [index for index in counted if 0 < actual[:, index].sum() < len(y) and np.isfinite(ranks).all()]
     found = {
         name: float(np.mean([measure(actual[:, index], ranks[:, index]) for index in counted])) if counted else np.nan
-        for name, measure in (("roc_auc", roc_auc_score), ("average_precision", average_precision_score))
+        for name, measure in (("roc_auc", roc_auc), ("average_precision", average_precision))
     }
     for name, hits, claims, rows in zip(names, (actual & claimed).sum(0), claimed.sum(0), actual.sum(0), strict=True):
         found[f"precision_{name}"] = float(hits / max(claims, 1)) if claims or rows else np.nan
         found[f"recall_{name}"] = float(hits / rows) if rows else np.nan
     return found
+
+
+def roc_auc(actual: Array, ranks: Array) -> float:
+    """As scikit-learn has it, which takes longer to import than most commands take to run."""
+    hits, misses = _above_each_threshold(actual, ranks)
+    return float(np.trapezoid(np.r_[0, hits] / hits[-1], np.r_[0, misses] / misses[-1]))
+
+
+def average_precision(actual: Array, ranks: Array) -> float:
+    hits, misses = _above_each_threshold(actual, ranks)
+    return float(np.diff(hits, prepend=0) @ (hits / (hits + misses)) / hits[-1])
+
+
+def _above_each_threshold(actual: Array, ranks: Array) -> tuple[Array, Array]:
+    """How many positive and how many negative rows rank at or above each distinct rank, from the highest."""
+    levels = np.unique(-ranks, return_inverse=True)[1]
+    return np.bincount(levels, actual).cumsum(), np.bincount(levels, ~actual).cumsum()
 
 
 def _of_each_target(schema: Schema, outputs: Array, y: Array) -> list[dict[str, float]]:
