@@ -58,7 +58,7 @@ W2 = Workload("generated", "mlp", (32, 64, 8), 16, 10)  # 10.5 KB
 W3 = Workload("generated", "mlp", (784, 3072, 2880, 8), 8, 3)  # 45.1 MB
 W4 = Workload(
     "mnist", "cnn2d", (784, 10), 16, 60, learning_rate=0.1, partition="dirichlet:0.3", target=0.97,
-    conditions=Conditions(speed=4000, slow_nodes=4, slowdown=5),
+    conditions=Conditions(speed=2000, slow_nodes=4, slowdown=5),
 )  # fmt: skip
 TENTH_OF_W3 = replace(W3, widths=(784, 1024, 320, 8))  # 4.5 MB
 TO_SPLIT = Workload("generated", "mlp", (64, 64, 512, 512, 8), 2, 4, batch_size=64, batches=50)

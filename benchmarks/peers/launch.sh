@@ -2,6 +2,7 @@
 # How each peer is started. Only benchmarks/sandbox.py may run these: outside it, Flower and Ray call out.
 
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+export MALLOC_TRIM_THRESHOLD_=$((16 << 20)) MALLOC_MMAP_THRESHOLD_=$((4 << 20)) # as in the nodes of bgfl run
 export FLWR_SUPEREXEC_TASK_POLL_INTERVAL=0.1 # by default a second
 
 wait_for_port() {

@@ -19,9 +19,8 @@ def build_model() -> nn.Module:
         layers += [nn.Conv1d(16, 32, 3, padding=1), nn.ReLU(), nn.Flatten()]
         width *= 32
     if job["kind"] == "cnn2d":
-        layers += [nn.Unflatten(1, (1, 28, 28)), nn.Conv2d(1, 8, 5, stride=2), nn.ReLU()]
-        layers += [nn.Conv2d(8, 16, 5, stride=2), nn.ReLU(), nn.Flatten()]
-        width = 16 * 4 * 4
+        layers += [nn.Unflatten(1, (1, 28, 28)), nn.Conv2d(1, 16, 7, stride=3), nn.ReLU(), nn.Flatten()]
+        width = 16 * 8 * 8
     for inputs, outputs in pairwise((width, *following)):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
