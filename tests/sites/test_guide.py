@@ -66,7 +66,7 @@ def search(reader, sent, task_checks):
     own_rows = {homes[name] / "machines.csv" for name in SITES}
     for path in set(files) - own_rows:
         opener.open(path.read_bytes())
-    assert any(b"POST /tasks/1/update" in each for each in opener.seen), "updates were recorded on their way"
+    assert opener.shows_text("POST /tasks/1/talk") and opener.shows_text("eth_sendRawTransaction"), "both were recorded"
     assert len(opener.addressed) >= 3, "the sites' statistics were decrypted"
     opener.open_plain(pooled := (homes["alpha"] / "pooled.json").read_bytes())
     assert b"turret-lathe" in pooled, "and their masks were taken off the sum"
@@ -80,7 +80,7 @@ def search(reader, sent, task_checks):
 
 
 def check_all_took_part(task):
-    assert task.label.scored_by == "sites"
+    assert task.is_masked and task.label.scored_by == "sites"
     assert len(task.seats) == 3 and not any(seat.away for seat in task.seats.values())
     assert all(each.outcome.name == "ACCEPTED" for each in task.submissions)
 
@@ -100,6 +100,7 @@ def test_three_closed_sites_reach_a_model_and_no_row_leaves_any(reader, tmp_path
 @pytest.mark.parametrize("reader", [{"far": SITES, "delay": 0.05, "loss": 0.01}], indirect=True)
 def test_nobody_is_taken_for_dead_on_slow_lines_that_lose_packets(reader):
     reach_a_model(reader)
+    assert json.loads(reader.ask("beta", "bgfl status 1 --json"))["aggregation"] == "masked"
     assert float(reader.ask("beta", PROBE.format((reader.addresses["host"], 8545)))) >= 0.1
     for credit in json.loads(reader.ask("beta", "bgfl credits 1 --json")):
         assert credit["verdicts"] and "absent" not in credit["verdicts"]

@@ -70,8 +70,8 @@ def test_a_task_waits_for_approvals_and_status_names_whom_its_step_waits_for(hos
 
     print(typed(hosted.folder / "two", "disclosures").stdout)
     left = {each["what"]: each for each in asked(hosted, "two", f"disclosures --task {number}")}
-    (update,) = (each for what, each in left.items() if what.endswith("update"))
-    assert update["times"] == 2 and all(name in update["readers"] for name in NAMES)
+    assert left["a masked update"]["times"] == 2 and "an open update" not in left
+    assert all(name in left["a masked update"]["readers"] for name in NAMES)
     assert left["scores of versions on its held-out rows"]["readers"] == PUBLIC
     outside = {each["what"] for each in asked(hosted, "two", "disclosures") if each["task"] is None}
     assert outside == {"the names and kinds of its columns", "masked statistics of its columns"}
