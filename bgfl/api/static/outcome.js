@@ -27,7 +27,7 @@ const AGGREGATION = {
 };
 const CHOSEN = {
   shared: ", with the best validation score",
-  sites: ". The last stands unless most organisations score another higher",
+  sites: ", chosen by the sites' scores",
 };
 const SCORED_ON = {
   shared: "Validation rows that the publisher shared. Voters measured each score",

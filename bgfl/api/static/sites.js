@@ -13,7 +13,7 @@ export function siteScoresCard({ version, metric, pooled, sites }) {
   /** @type {Column<Api.SiteScore>[]} */
   const columns = [["Site", memberLink]];
   for (const name of names) columns.push([sentence(metricName(name)), (site) => score(site.scores[name]), "number"]);
-  columns.push([`${sentence(metricName(metric))} of version 0`, (site) => score(site.first_scores[metric]), "number"]);
+  columns.push([`${sentence(metricName(metric))} at the start`, (site) => score(site.first_scores[metric]), "number"]);
   const together = names.filter((name) => name in pooled).map((name) => `${metricName(name)} ${score(pooled[name])}`);
   return card("Each site's score", [
     together.length > 0 && h("p", null, `Pooled: ${together.join(", ")}.`),
