@@ -209,7 +209,10 @@ def test_a_chart_zooms_and_opens_a_page_only_by_its_link(stage, page, busy):
     address = page.url
     zoom(page, "Score", 0.5, 0.9)
     expect_first_version(page, "1[23]")
-    page.mouse.dblclick(*plot(page, "Score")(0.5))
+    if is_chromium(page):
+        page.mouse.dblclick(*plot(page, "Score")(0.5))
+    else:  # Playwright's double click reaches Firefox as two single ones
+        card(page, "Score").locator(".u-over").dispatch_event("dblclick")
     expect_first_version(page, "1")
     page.mouse.click(*plot(page, "Score")(0.5), button="right")
     page.mouse.click(*plot(page, "Score")(0.995))
