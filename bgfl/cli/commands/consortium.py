@@ -169,7 +169,10 @@ def admit(
     cards: Annotated[
         list[str], Argument(metavar="WHO...", help="The address that `bgfl join` printed, or a card from `bgfl keys`.")
     ],
-    role: Annotated[list[RoleName], Option(help="Repeat it for several. They replace a member's earlier roles.")],
+    role: Annotated[
+        list[RoleName],
+        Option(metavar="node|publisher|auditor", help="Repeat it for several. They replace a member's earlier roles."),
+    ],
     key: AdminKey = _ADMIN,
     funds: Annotated[
         float | None, Option(min=0, max=1e9, metavar="COINS", help="For each member's gas, on a chain that charges.")

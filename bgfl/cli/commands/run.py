@@ -29,7 +29,7 @@ Attacks = Annotated[
     Option(
         metavar="KIND:COUNT",
         help="noise, label-flip, sign-flip, scale, nan, absent, free-ride, copy, turncoat, inflate, low-score, "
-        "high-score, false-score, boast, rush, late-appeal or wrong-merge.",
+        "high-score, false-score, false-readout, boast, rush, late-appeal or wrong-merge.",
     ),
 ]
 Sites = Annotated[int, Option(min=1, max=32, metavar="N", help="IPFS daemons that the nodes are divided among.")]
