@@ -16,6 +16,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w1-bgfl": (W1, Bgfl()),
     "w1-flower": (W1, Peer("flower_simulation")),
     "w1-bgfl-masked": (W1, _MASKED),
+    "w1-bgfl-one-group": (replace(W1, groups=1), Bgfl()),
     "w1-bgfl-built-in": (W1, _BUILT_IN),
     "w1-pytorch": (W1, Peer("pytorch")),
     "w2-bgfl": (W2, Bgfl()),
@@ -26,6 +27,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w3-bgfl": (W3, Bgfl()),
     "w3-flower-grpc": (W3, Peer("flower_grpc")),
     "w3-bgfl-masked": (W3, _MASKED),
+    "w3-bgfl-one-group": (replace(W3, groups=1), Bgfl()),
     "w3-flower-secagg": (W3, Peer("flower_secagg")),
     "w3-bgfl-light": (W3, Bgfl({"verify": "light"})),
     "w3-flower": (W3, Peer("flower_simulation")),
@@ -73,6 +75,7 @@ COMPARISONS = (
     Comparison("W1, seconds a round", "round_seconds", "w1-bgfl", "w1-flower", 1),
     Comparison("W1, peak MiB", "pss_mib", "w1-bgfl", "w1-flower", 1 / 2),
     Comparison("W1 masked, seconds a round", "round_seconds", "w1-bgfl-masked", "w1-bgfl", 1.5),
+    Comparison("W1 masked, seconds a round", "round_seconds", "w1-bgfl-masked", "w1-bgfl-one-group", 1.5),
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-nvflare", 1 / 8),
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower-deployment", 1 / 20),
     Comparison("W2, seconds a round", "round_seconds", "w2-bgfl", "w2-flower", None),
@@ -81,6 +84,7 @@ COMPARISONS = (
     Comparison("W3 light, seconds a round", "round_seconds", "w3-bgfl-light", "w3-flower-grpc", 1 / 2),
     Comparison("W3, seconds a round", "round_seconds", "w3-bgfl", "w3-flower", None),
     Comparison("W3 masked, seconds a round", "round_seconds", "w3-bgfl-masked", "w3-bgfl", 1.5),
+    Comparison("W3 masked, seconds a round", "round_seconds", "w3-bgfl-masked", "w3-bgfl-one-group", 1.5),
     Comparison("W3 masked, seconds a round", "round_seconds", "w3-bgfl-masked", "w3-flower-secagg", 1 / 2),
     *(
         Comparison(f"{ours}, {title} to 97%", figure, ours, f"w4-flower-{strategy}", 1 / 2)

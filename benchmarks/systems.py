@@ -56,8 +56,9 @@ class Bgfl:
         outcome = run_bgfl(script, trial.folder, **trial.job())
         summary, run = json.loads((trial.folder / "summary.json").read_text()), trial.folder / "run"
         verdicts = [node["verdicts"] for node in summary["nodes"]]
-        groups = len({node["group"] for node in summary["nodes"]})
-        round_ends = [point["seconds"] for point in summary["history"] if point["version"] % groups == 0]
+        # A version's round is fractional, and stands still while a group is ahead.
+        ends = {point["round"]: point["seconds"] for point in reversed(summary["history"])}
+        round_ends = sorted(seconds for number, seconds in ends.items() if number and number.is_integer())
         return _common(trial, outcome, round_ends) | {
             "validation": summary["validation"]["accuracy"],
             "uplink_bytes": summary["bytes"]["uplink"],

@@ -90,12 +90,9 @@ def _occupancy(_: Workload) -> list[Rows]:
 
 def _mnist(_: Workload) -> list[Rows]:
     x, y, test_x, test_y = mnist()
-    parts = [
-        (x[:-_MNIST_VALIDATION_ROWS], y[:-_MNIST_VALIDATION_ROWS]),
-        (x[-_MNIST_VALIDATION_ROWS:], y[-_MNIST_VALIDATION_ROWS:]),
-        (test_x, test_y),
-    ]
-    mean, scale = np.float32(parts[1][0].mean()), np.float32(parts[1][0].std())
+    validation, train = np.split(np.random.default_rng(0).permutation(len(y)), [_MNIST_VALIDATION_ROWS])
+    parts = [(x[train], y[train]), (x[validation], y[validation]), (test_x, test_y)]
+    mean, scale = np.float32(x[validation].mean()), np.float32(x[validation].std())
     return [((images - mean) / scale, labels) for images, labels in parts]
 
 
