@@ -1,7 +1,6 @@
 """BGFL beside Flower, NVFlare and plain PyTorch: `python -m benchmarks`. docs/performance.md gives the method."""
 
 import fnmatch
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -62,9 +61,8 @@ def _select(patterns: str) -> list[str]:
 def _measure(cell: str, seed: int, peers: Path, tiny: bool) -> Figures:
     workload, system = CELLS[cell]
     workload = workload.tiny() if tiny else workload
-    circumstances = {"taken": time.time(), "load": os.getloadavg()[0]}
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        return circumstances | system(Trial(workload, seed, Path(folder), peers))
+        return {"taken": time.time()} | system(Trial(workload, seed, Path(folder), peers))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,8 @@ _COLUMNS = {
     "Validation": "validation",
     "Accuracy": "accuracy",
     "Updates": "updates",
-    "Load": "load",
+    "CPU s": "cpu_seconds",
+    "Others' CPU s": "other_cpu_seconds",
 }
 
 

@@ -41,10 +41,11 @@ _LONGEST_SECONDS = 900
 
 @dataclass(frozen=True)
 class Outcome:
-    """Times are on the wall clock, which the measured programs share."""
+    """Times are on the wall clock, which the measured programs share. `busy_seconds` are the whole machine's."""
 
     began: float
     ended: float
+    busy_seconds: float
     sampler: Sampler
 
 
@@ -63,7 +64,7 @@ def run_isolated(script: str, folder: Path, programs: Path, variables: Mapping[s
     places = {"HOME": str(folder), "TMPDIR": str(folder), "PATH": f"{programs}:{_SYSTEM_PATH}", "LANG": "C.UTF-8"}
     command, log = [*_ISOLATED, "bash", "-ec", f"ip link set lo up\n{script}"], folder / "output.log"
     with log.open("wb") as output:
-        began = time.time()
+        began, was_busy = time.time(), _busy_seconds()
         process = subprocess.Popen(
             command, cwd=folder, env={**variables, **places, **_QUIET},
             stdin=subprocess.DEVNULL, stdout=output, stderr=output,
@@ -77,7 +78,12 @@ def run_isolated(script: str, folder: Path, programs: Path, variables: Mapping[s
     if not result.exists():
         last_lines = os.linesep.join(log.read_text(errors="replace").splitlines()[-40:])
         raise UnavailableError(f"it gave no result. Its last output:\n{last_lines}")
-    return Outcome(began, result.stat().st_mtime, sampler)
+    return Outcome(began, result.stat().st_mtime, _busy_seconds() - was_busy, sampler)
+
+
+def _busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.steal
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:

@@ -155,6 +155,8 @@ def _common(trial: Trial, outcome: Outcome, round_ends: list[float]) -> Figures:
         "update_ms": 1000 * round_seconds / trial.workload.nodes,
         "pss_mib": sampler.peak_pss,
         "sampler_seconds": sampler.own_seconds,
+        "cpu_seconds": (own := sum(sampler.cpu_seconds().values())),
+        "other_cpu_seconds": outcome.busy_seconds - own - sampler.own_seconds,
         **{f"rss_mib.{kind}": size for kind, size in sampler.largest_rss().items()},
         **{f"cpu_seconds.{kind}": seconds for kind, seconds in sampler.cpu_seconds().items()},
     }
