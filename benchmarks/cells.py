@@ -36,7 +36,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w4-bgfl-compressed": (W4, Bgfl({"compression": "auto"})),
     "w4-flower-fedavg": (W4, Peer("flower_grpc")),
     "w4-flower-fedavgm": (W4, Peer("flower_grpc", "FedAvgM", {"server_momentum": 0.6})),
-    "w4-flower-fedadam": (W4, Peer("flower_grpc", "FedAdam", {"eta": 0.03, "tau": 0.001})),
+    "w4-flower-fedadam": (W4, Peer("flower_grpc", "FedAdam", {"eta": 0.03, "tau": 0.001, "beta_1": 0.6})),
     "w4-flower-fedprox": (W4, Peer("flower_grpc", "FedProx", {"proximal_mu": 0.01})),
     "leader-4": (replace(W3, nodes=4, groups=1, rounds=2), Bgfl()),
     "leader-12": (replace(W3, nodes=12, groups=1, rounds=2), Bgfl()),
