@@ -75,7 +75,7 @@ class Bgfl:
         }
 
     def _command(self, trial: Trial) -> list[str]:
-        work, paced = trial.workload, trial.workload.conditions
+        work = trial.workload
         built_in = {"model.kind": work.kind, "model.hidden": work.widths[1:-1]}
         settings = {
             **(built_in if self.built_in else {"model.file": str(PEERS / "model.py")}),
@@ -91,7 +91,7 @@ class Bgfl:
         return [
             "bgfl", "run", "--data=train.npz", "--validation=validation.npz", "--test=test.npz", "--out=run", "--json",
             f"--nodes={work.nodes}", f"--rounds={work.rounds}", f"--seed={trial.seed}", f"--partition={work.partition}",
-            *([f"--speed={paced.speed}", f"--slow={paced.slow_nodes}:{paced.slowdown}"] if paced.speed else []),
+            *([f"--speed={work.speed}", f"--slow={work.slow_nodes}:{work.slowdown}"] if work.speed else []),
             *(f"--set={name}={json.dumps(value)}" for name, value in settings.items()),
         ]  # fmt: skip
 

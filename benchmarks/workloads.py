@@ -10,11 +10,9 @@ from bgfl.data.sources import source_from_arrays
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.tensors import Array
 from bgfl.reproduce.datasets import dataset_folder, mnist
-from bgfl.testbed.faults.conditions import Conditions
 from bgfl.testbed.partition import partition
 
 Rows = tuple[Array, Array]
-_UNHINDERED = Conditions()
 _SCORED_ROWS, _MNIST_VALIDATION_ROWS = 64, 5000
 
 
@@ -38,19 +36,26 @@ class Workload:
     groups: int | None = None
     batches: int = 1
     partition: str = "iid"
-    conditions: Conditions = _UNHINDERED
+    speed: float | None = None
+    slow_nodes: int = 0
+    slowdown: float = 1
     target: float | None = None
 
     def tiny(self) -> Workload:
         """Enough to see that a cell works."""
         widths = (self.widths[0], *(min(width, 64) for width in self.widths[1:]))
-        less = {"rounds": 2, "epochs": 1, "groups": None, "batches": 1, "conditions": _UNHINDERED, "target": None}
+        less = {"rounds": 2, "epochs": 1, "groups": None, "batches": 1, "speed": None, "target": None}
         return replace(self, widths=widths, nodes=min(self.nodes, 3), **less)
 
     def speeds(self, seed: int) -> list[float]:
         """Each node's rows a second, as `bgfl run` sets them; none if nodes run as fast as they can."""
-        slow, speed = self.conditions.slow_ones(self.nodes, seed), self.conditions.speed
-        return [speed / (self.conditions.slowdown if node in slow else 1) for node in range(self.nodes) if speed]
+        if self.speed is None:
+            return []
+        # It loads PyTorch, and this process would then take a share of the memory that it measures.
+        from bgfl.testbed.faults.conditions import Conditions
+
+        slow = Conditions(slow_nodes=self.slow_nodes).slow_ones(self.nodes, seed)
+        return [self.speed / (self.slowdown if node in slow else 1) for node in range(self.nodes)]
 
 
 W1 = Workload("occupancy", "cnn1d", (5, 32, 2), 16, 10, epochs=9, batch_size=50, optimizer="adam", learning_rate=0.001)
@@ -58,7 +63,7 @@ W2 = Workload("generated", "mlp", (32, 64, 8), 16, 10)  # 10.5 KB
 W3 = Workload("generated", "mlp", (784, 3072, 2880, 8), 8, 3)  # 45.1 MB
 W4 = Workload(
     "mnist", "cnn2d", (784, 10), 16, 60, learning_rate=0.1, partition="dirichlet:0.3", target=0.97,
-    conditions=Conditions(speed=2000, slow_nodes=4, slowdown=5),
+    speed=2000, slow_nodes=4, slowdown=5,
 )  # fmt: skip
 TENTH_OF_W3 = replace(W3, widths=(784, 1024, 320, 8))  # 4.5 MB
 TO_SPLIT = Workload("generated", "mlp", (64, 64, 512, 512, 8), 2, 4, batch_size=64, batches=50)
