@@ -1,14 +1,20 @@
 """The Helm chart, applied to a real API server whose controllers make its pods. No kubelet runs them."""
 
 import json
+import re
 import tomllib
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from typer.main import get_command
 
 from bgfl.cli.main import app
+from bgfl.local.files import write_atomically
 from bgfl.node.site_file import SiteFile
+from tests.harness import ROOT
 from tests.kubernetes.cluster import CHART, Cluster
+from tests.sites.following import SITES, Reader, write_rows
 from tests.sites.machines import Namespace
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(900)]
@@ -97,8 +103,7 @@ def test_a_testbed_grows_and_is_installed_again_with_the_same_keys(cluster):
 def test_a_site_opens_only_what_the_others_need(cluster, host):
     release = Release(cluster, "open" if host else "closed")
     (pod,) = release.apply(1, mode="site", site=SITE | {"host": host}).values()
-    ipfs, node = map(parsed, pod["spec"]["containers"])
-    assert (str(ipfs["key"]), str(node["path"])) == ("/key/key.json", "/site/site.toml")
+    assert [str(parsed(each)["path"]) for each in pod["spec"]["containers"]] == ["/site/site.toml"]
     site = SiteFile.from_user(tomllib.loads(release.get("configmaps")["fl-site"]["data"]["site.toml"]), "site.toml")
     assert site.endpoint == (host and f"http://{host}:7000")
     assert (site.position, list(site.datasets)) == ((1.5, 2), ["machines"])
@@ -107,6 +112,48 @@ def test_a_site_opens_only_what_the_others_need(cluster, host):
     assert [port["port"] for each in release.get("services").values() for port in each["spec"]["ports"]] == expected
     assert [port["port"] for rule in policy.get("ingress", ()) for port in rule["ports"]] == expected
     assert policy["egress"][0]["to"] == [{"ipBlock": {"cidr": "192.0.2.0/24"}}]
+
+
+def test_the_charts_site_trains_with_two_others_behind_firewalls(cluster, tmp_path):
+    """In a kubelet's place, the test lays out the pod's volumes under one folder, and runs its container's command."""
+    with closing(Reader(ROOT / "docs" / "sites.md", tmp_path)) as reader:
+        *joining, _, training = reader.blocks
+        reader.environment["BGFL_PASSWORD"] = "typed"
+        for seed, name in enumerate(SITES):
+            reader.lan.machines[name].drop_incoming_connections()
+            write_rows(reader.homes[name] / "machines.csv", seed)
+        for block in (*joining, "# On gamma\nbgfl join INVITATION"):
+            reader.follow(block)
+
+        release, home = Release(cluster, "joined"), reader.homes["gamma"]
+        values = SITE | {"host": "", "connection": (home / "consortium.json").read_text()}
+        (pod,) = release.apply(1, mode="site", site=values).values()
+        (container,) = pod["spec"]["containers"]
+        volumes = {
+            "site": release.get("configmaps")["fl-site"]["data"],
+            "key": {"key.json": (home / "key.json").read_text(), "password": "typed"},
+            "datasets": {"rows.csv": (home / "machines.csv").read_text()},
+        }
+        mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+
+        def moved(text):
+            return re.sub(rf"""(?<=["' =])({"|".join(mounts.values())})\b""", rf"{tmp_path}/pod\1", text)
+
+        for volume, files in volumes.items():
+            for name, text in files.items():
+                write_atomically(Path(f"{tmp_path}/pod{mounts[volume]}", name), moved(text).encode(), 0o440)
+        variables = " ".join(f"{each['name']}={each['value']}" for each in container["env"])
+        in_pod = moved(f"env --chdir={container['workingDir']} --unset=BGFL_PASSWORD {variables} bgfl")
+        reader.leave_running(["alpha", "beta"], "bgfl site")
+        reader.leave_running(["gamma"], in_pod + moved(f" {' '.join(container['args'])}"))
+        reader.follow(training.partition("bgfl export")[0])
+        assert json.loads(reader.ask("gamma", f"{in_pod} status 1 --json"))["nodes"] == 3
+        assert "its node answers through the relay" in reader.ask("gamma", f"{in_pod} doctor")
+        assert {path.name for path in (tmp_path / "pod" / "site").iterdir()} == volumes["site"].keys()
+
+        release.apply(1, mode="site", site=values | {"settings": SITE["settings"] | {"trust": {"code": ["0" * 64]}}})
+        template = release.get("statefulsets")["fl-site"]
+        assert template["metadata"]["generation"] == 1, "an approval restarts nothing"
 
 
 @pytest.mark.parametrize(
