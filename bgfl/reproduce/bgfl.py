@@ -12,7 +12,7 @@ TITLE = "Blockchain-enabled group federated learning"
 
 _METHODS = {
     "BGFL": {},
-    "BGFL, the paper's rule": {"credit": "sigmoid", "screening": False, "leader_trains": False},
+    "BGFL, the paper's rule": {"credit": "sigmoid", "screening": False, "leader_trains": False, "accelerate": False},
     "FedAvg": {"strategy": "fedavg", "groups.count": 1},
     "Random": {"strategy": "random", "groups.count": 1},
 }
@@ -30,10 +30,10 @@ def reproduce(study: Study) -> None:
         _attackers(study)
     if study.wants("latency"):
         bgfl_latency.latency(study)
-    if study.wants("mnist-iid"):
-        bgfl_defence.on_mnist(study, "iid")
-    if study.wants("mnist-skewed"):
-        bgfl_defence.on_mnist(study, "classes:1-4")
+    for kind in bgfl_defence.KINDS:
+        for name, partition in (("iid", "iid"), ("skewed", "classes:1-4")):
+            if study.wants(f"mnist-{name}-{kind}".removesuffix("-open")):
+                bgfl_defence.on_mnist(study, partition, kind)
     if study.wants("occupancy-attacks"):
         bgfl_defence.on_occupancy(study)
 

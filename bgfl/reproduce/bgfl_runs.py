@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bgfl.data.sources import read_source, source_from_arrays
-from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.settings import BY_SITES, TaskSettings
 from bgfl.reproduce import datasets
 from bgfl.reproduce.study import Curve
 from bgfl.testbed.dividing import Division, divide
@@ -39,7 +39,8 @@ def mnist(changes: Mapping[str, Any], partition: str) -> Division:
     x, y, test_x, test_y = datasets.mnist()
     order = np.random.default_rng(settings.seed).permutation(len(y))
     held, dealt = order[:_MNIST_VALIDATION_ROWS], order[_MNIST_VALIDATION_ROWS:][: NODES * _MNIST_ROWS_PER_NODE]
-    data, validation = source_from_arrays(x[dealt], y[dealt]), source_from_arrays(x[held], y[held])
+    data = source_from_arrays(x[dealt], y[dealt])
+    validation = None if settings.validation == BY_SITES else source_from_arrays(x[held], y[held])
     return divide(settings, data, validation, source_from_arrays(test_x, test_y), partition, NODES)
 
 
