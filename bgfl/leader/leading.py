@@ -13,7 +13,7 @@ from bgfl.protocol.errors import UnavailableError
 from bgfl.protocol.ledger import LedgerRecord, Step, Update
 from bgfl.protocol.merging import apply_change
 from bgfl.protocol.messages import SignedOrder, StepId, WorkOrder
-from bgfl.protocol.screening.rule import Reading
+from bgfl.protocol.screening.readings import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.verify.aggregation import TurnAggregation
 from bgfl.verify.open_updates import file_of

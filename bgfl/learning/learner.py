@@ -70,16 +70,19 @@ class Learner:
         """The weights after one step. In the built-in loop, the same arguments give the same on the same CPU."""
         return {name: view.copy() for name, view in self.train_in_place(weights, rows, seed, round).items()}
 
-    def train_in_place(self, weights: Tensors, rows: Rows, seed: int, round: int = 1) -> Tensors:
-        """The same with no copy, until the next call of any method."""
+    def train_in_place(
+        self, weights: Tensors, rows: Rows, seed: int, round: int = 1, correction: Tensors | None = None
+    ) -> Tensors:
+        """The same with no copy, until the next call of any method. The built-in loop adds `correction` as it goes."""
         blueprint, training = self.blueprint, self.blueprint.training_in(round)
+        nudges = self.network.nudges(weights | correction, training.batches_for(len(rows))) if correction else []
         self._model.load(weights)
         if self._own and self._schema.own.trains:
             number, parameters = min(round, blueprint.rounds), deepcopy(blueprint.parameters)
             step = TrainingStep(number, blueprint.rounds, best_device(), parameters, training, self._kept, seed)
             self._own.train(rows, step)
         else:
-            self.network.train(rows, seed, training)
+            self.network.train(rows, seed, training, nudges)
         return self._model.weights()
 
     def check_converging(self, base: Tensors, trained: Tensors, rows: Rows) -> None:

@@ -1,7 +1,7 @@
 """A PyTorch network with the built-in training loop."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import prod
 
@@ -59,13 +59,21 @@ class TorchModel:
         self.state.load(weights)
         return self._module.eval()
 
-    def train(self, rows: Rows, seed: int, settings: TrainingSettings) -> None:
-        step = make_step(self._passes.parameters, settings)
+    def train(self, rows: Rows, seed: int, settings: TrainingSettings, nudges: Sequence[Tensor] = ()) -> None:
+        """Each of `nudges` is added to its parameter after every batch."""
+        step, values = make_step(self._passes.parameters, settings), [each.detach() for each in self._passes.parameters]
         with self._running("training", TrainingCodeError):
             for number, (x, y) in enumerate(self.batches(rows, seed, settings)):
                 with seeded(seed + number) if self.is_own else nullcontext():
                     gradients = self._passes.gradients(x, y)
                 step(gradients)
+                for value, nudge in zip(values, nudges, strict=False):
+                    value.add_(nudge)
+
+    def nudges(self, whole: Tensors, batches: int) -> list[Tensor]:
+        """Equal parts of `whole`, laid out like the parameters. It replaces the weights that were loaded."""
+        self.load(whole)
+        return [parameter.detach() / batches for parameter in self._passes.parameters]
 
     def outputs(self, x: Array | Stream) -> Array:
         size = self._passes.rows_at_once

@@ -6,11 +6,17 @@ from typing import Protocol
 
 from bgfl.data.rows import Rows
 from bgfl.leader.session import TaskSession
+from bgfl.learning.acceleration import Acceleration
 from bgfl.learning.learner import check_finite
+from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import change_between
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.privacy import update_cost
+from bgfl.protocol.task import Specification
 from bgfl.protocol.tensors import Tensors
+
+_LARGEST_ACCELERATED = 128 * MIB
+"""Acceleration holds up to five more copies of the model."""
 
 
 class Trainer(Protocol):
@@ -23,14 +29,19 @@ class LocalTrainer:
         self.session, self.rows = session, rows
         self.learner = session.context.new_learner()
         self._private = self._private_fit() if session.context.settings.privacy.guarantee else None
+        self._acceleration = _acceleration_for(session.context.specification, rows)
 
     def train(self, base: Tensors, place: StepId) -> Tensors:
         learner, number = self.learner, round_of(self.session)
         if self._private:
             return change_between(learner.manifest, base, self._private(base, number))
-        trained = learner.train_in_place(base, self.rows, step_seed(self.session, place), number)
-        change = change_between(learner.manifest, base, trained)
-        learner.check_converging(base, trained, self.rows)
+        acceleration, groups = self._acceleration, sum(group.live for group in self.session.task.groups.values())
+        start, correction = acceleration.start(base, place, max(1, groups)) if acceleration else (base, None)
+        trained = learner.train_in_place(start, self.rows, step_seed(self.session, place), number, correction)
+        change = change_between(learner.manifest, start, trained)
+        learner.check_converging(start, trained, self.rows)
+        if acceleration:
+            acceleration.finish(change)
         return change
 
     def _private_fit(self) -> Callable[[Tensors, int], Tensors]:
@@ -46,6 +57,17 @@ class LocalTrainer:
             return trained
 
         return fit
+
+
+def _acceleration_for(specification: Specification, rows: Rows) -> Acceleration | None:
+    """Not by default for a Flower client, whose arrays may be variances or counts. One batch cannot drift."""
+    settings, manifest, own = specification.settings, specification.manifest, specification.data_schema.own
+    suits = settings.suits_acceleration and "make_client" not in own.functions
+    if not (
+        suits and manifest.moving_bytes <= _LARGEST_ACCELERATED if settings.accelerate is None else settings.accelerate
+    ):
+        return None
+    return Acceleration(manifest, corrects=not own.trains and settings.training.batches_for(len(rows)) > 1)
 
 
 def round_of(session: TaskSession) -> int:

@@ -120,5 +120,8 @@ class TrainingSettings(Record):
         share = (1 + cos(pi * done)) / 2 if self.schedule == "cosine" else 1 - done
         return self.model_copy(update={"learning_rate": share * self.learning_rate})
 
+    def batches_for(self, rows: int) -> int:
+        return self.epochs_for(rows) * ceil(rows / self.batch_size)
+
     def epochs_for(self, rows: int) -> int:
         return max(self.epochs, ceil(self.min_batches / max(1, ceil(rows / self.batch_size))))

@@ -10,7 +10,7 @@ from bgfl.protocol.base import FORMAT, Format, Record
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.masking.messages import Exchange, Offer
 from bgfl.protocol.messages import Cid, Count, Scope, SignedHeader
-from bgfl.protocol.screening.rule import Reading
+from bgfl.protocol.screening.readings import Reading
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
 

@@ -92,6 +92,9 @@ class TaskSettings(Record):
     verify: Literal["full", "light"] = Field("full", description="Whether voters check each update or the result.")
     aggregation: Aggregation = Field("auto", description="Whether updates are masked; 'auto' masks if a site asks.")
     leader_trains: bool = Field(True, description="The paper's leaders only aggregate.")
+    accelerate: bool | None = Field(
+        None, description="Momentum and drift correction at each node; by default if it suits."
+    )
     momentum: appfl.Momentum = 0
     compression: appfl.Compression = "none"
     compression_keep: appfl.CompressionKeep = None
@@ -132,6 +135,12 @@ class TaskSettings(Record):
         return self
 
     @model_validator(mode="after")
+    def _check_acceleration(self) -> Self:
+        if self.accelerate and (self.privacy.guarantee or self.split != "off" or self.step.count > 1):
+            raise ValueError("accelerate cannot go with privacy.epsilon, split, or step.count above 1")
+        return self
+
+    @model_validator(mode="after")
     def _check_masks(self) -> Self:
         if self.aggregation == "masked" and (needs := self.needing_open_updates):
             raise ValueError(
@@ -162,6 +171,12 @@ class TaskSettings(Record):
     @property
     def screens(self) -> bool:
         return self.strategy == "bgfl" if self.screening is None else self.screening
+
+    @property
+    def suits_acceleration(self) -> bool:
+        """Whether each turn moves the model by the plain mean of whole updates, which acceleration takes it to be."""
+        is_plain = self.weighting == "average" and self.step.count == 1 and not (self.momentum or self.packs)
+        return self.strategy == "bgfl" and is_plain
 
     @property
     def packs(self) -> bool:

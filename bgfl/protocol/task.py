@@ -12,7 +12,7 @@ from bgfl.protocol.errors import InputError
 from bgfl.protocol.learning_settings import LOWER_IS_BETTER, Metric
 from bgfl.protocol.messages import Cid
 from bgfl.protocol.schema import Blueprint, Schema
-from bgfl.protocol.screening import rule, sites
+from bgfl.protocol.screening import format1, rule, sites
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest
 
@@ -71,11 +71,11 @@ class Specification(Record):
     code: str | None
     keys: dict[str, str]
     """The task's key, sealed to the publisher and to each auditor, by address."""
-    screening_rule: str = Field(rule.FIRST_RULE, max_length=64)
+    screening_rule: str = Field(format1.RULE, max_length=64)
     """Sites that screened by different rules would punish each other. Format 1 had one rule, and did not name it."""
 
     def check_rule(self, label: Label) -> None:
-        if self.screening_rule != (label.screening_rule if self.format == FORMAT else rule.FIRST_RULE):
+        if self.screening_rule != (label.screening_rule if self.format == FORMAT else format1.RULE):
             raise UnknownRuleError(f"this release lacks the task's screening rule, {self.screening_rule!r}; upgrade")
 
     @property

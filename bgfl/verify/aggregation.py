@@ -6,7 +6,7 @@ from bgfl.protocol import codecs
 from bgfl.protocol.envelope import Payload
 from bgfl.protocol.ledger import Step, Update
 from bgfl.protocol.merging import ONE, Changes, apply_change
-from bgfl.protocol.screening.rule import Reading
+from bgfl.protocol.screening.readings import Reading
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.verify.context import TaskContext
@@ -66,7 +66,7 @@ class TurnAggregation:
             return weight, ()
         whole = Changes(context.manifest, lambda _: change)
         prober = context.evaluator.prober(context.model(turn.base), context.model(head), whole, turn.others_weight)
-        readings = Readings(context.task, prober, recorded, self.doubts)
+        readings = Readings(context.task, prober, recorded, {}, self.doubts)
         return readings.screen({turn.leader: weight})[turn.leader].weight, readings.finish()
 
 

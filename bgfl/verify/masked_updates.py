@@ -9,8 +9,8 @@ from bgfl.protocol.masking.roster import Roster, can_hide
 from bgfl.protocol.merging import Changes
 from bgfl.protocol.screening import masked
 from bgfl.protocol.screening.judging import excused
-from bgfl.protocol.screening.measures import DOUBLING
-from bgfl.protocol.screening.rule import Reading
+from bgfl.protocol.screening.measures import DOUBLING, usual_size
+from bgfl.protocol.screening.readings import Reading
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
@@ -75,9 +75,10 @@ class MaskedAggregator:
     def _summed(
         self, sums: MaskedSums, given: StepInput, latest: Mapping[int, Offer], doubts: list[str]
     ) -> Tensors | None:
-        context, usual, looks = self._context, masked.usual_size(latest.values()), {}
+        sizes = {seat: offer.sizes[0] for seat, offer in latest.items()}
+        context, usual, looks = self._context, usual_size(sizes.values()), {}
         for seat, (size, travel) in sums.read(context.origin.course_to(given.base)).items():
-            if size > latest[seat].sizes[0] + _UNDERSTATED:
+            if size > sizes[seat] + _UNDERSTATED:
                 self._rulings[seat] = masked.UNDERSTATED
             else:
                 looks[seat] = masked.Look(size - usual, travel) if context.settings.screens else masked.Look(0, 0)
@@ -87,7 +88,6 @@ class MaskedAggregator:
         by_first = {cell[0]: mean for cell, mean in means.items()}
         changes = Changes(context.manifest, by_first.__getitem__)
         weights = {cell: {seat: sums.weights[seat] for seat in cell} for cell in means}
-        sizes = {seat: offer.sizes[0] for seat, offer in latest.items()}
         of_cells = self._screened({cell: sum(weights[cell].values()) for cell in means}, given, changes, sizes, doubts)
         for cell in means:
             rulings, struck = masked.shared_out(of_cells[cell[0]], weights[cell], looks)
@@ -109,7 +109,7 @@ class MaskedAggregator:
             return rulings | {
                 first: Ruling(verdict=Verdict.HELPFUL, reason="", weight=finite[first]) for first in finite
             }
-        screener = screener_for(context, given, changes, self._turn.others_weight, lambda: sizes, doubts)
+        screener = screener_for(context, given, changes, self._turn.others_weight, sizes, doubts)
         screened, self._readings = screener.screen(finite), screener.finish()
         return rulings | (excused(screened) if settings.privacy.guarantee else screened)
 

@@ -13,6 +13,7 @@ from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import Changes, Load, apply_change
 from bgfl.protocol.screening import claims
 from bgfl.protocol.screening.judging import judge
+from bgfl.protocol.screening.sites import SiteReading
 from bgfl.protocol.strategies import combine
 from bgfl.protocol.tensors import Tensors
 from bgfl.protocol.turn import Turn
@@ -48,11 +49,13 @@ class OpenAggregator:
 
     def _readings(self, given: StepInput, changes: Changes, doubts: list[str]) -> Readings | SiteScreening:
         others_weight = self._turn.others_weight + self._unheard_weight(given.updates)
-        return screener_for(self._context, given, changes, others_weight, self._sizes, doubts)
+        return screener_for(self._context, given, changes, others_weight, self._sizes(), doubts)
 
     def _sizes(self) -> dict[int, int]:
-        records = (self._context.store.record(cid) for cid in self._turn.recent_records)
-        return {each[0]: each[1] for record in records for step in record.steps for each in step.readings}
+        """Under either rule, an update's first reading begins with its seat and its size."""
+        cids = self._turn.recent_records if self._context.settings.screens else ()
+        readings = (each for cid in cids for step in self._context.store.record(cid).steps for each in step.readings)
+        return {each[0]: each[1] for each in readings if len(each) in (2, len(SiteReading._fields))}
 
     @cached_property
     def _authors(self) -> dict[str, int]:

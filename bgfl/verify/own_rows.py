@@ -10,7 +10,7 @@ from bgfl.data.rows import Rows
 from bgfl.learning.learner import Learner
 from bgfl.protocol.merging import ONE
 from bgfl.protocol.schema import Schema
-from bgfl.protocol.screening.rule import SoloReading
+from bgfl.protocol.screening.rule import Findings
 from bgfl.protocol.screening.sites import View
 from bgfl.protocol.tensors import Array, Tensors
 from bgfl.verify.probes import SOLO_ROWS, ValidationScorer
@@ -41,12 +41,12 @@ class OwnRows:
         before = self._scorer.response(base)
 
         def view_of(trained: Tensors) -> View:
-            solo: SoloReading = self._scorer.compare(before, self._scorer.response(trained))
-            if not self._is_typical:
-                return View.HARMFUL if solo.loss > _RUINOUS_RISE * max(solo.base_loss, ONE) else View.PLAUSIBLE
-            if solo.is_ruinous or (solo.is_suspect and not solo.is_specialist):
+            found = Findings(self._scorer.compare(before, self._scorer.response(trained)))
+            if found.is_ruinous:
                 return View.HARMFUL
-            return View.PLAUSIBLE if solo.is_specialist or solo.is_promising else View.UNCONVINCING
+            if not self._is_typical or found.has_learned:
+                return View.PLAUSIBLE
+            return View.HARMFUL if found.is_suspect else View.UNCONVINCING
 
         return view_of
 

@@ -10,7 +10,8 @@ import numpy as np
 from bgfl.data.rows import Rows
 from bgfl.learning.scores import probabilities
 from bgfl.protocol.merging import ONE, Changes, apply_change
-from bgfl.protocol.screening.rule import CHANCE, Probe, Reading, Solo, SoloReading
+from bgfl.protocol.screening.measures import parameters_of, size_of
+from bgfl.protocol.screening.readings import CHANCE, Blend, Probe, Reading, Size, Solo, SoloReading
 from bgfl.protocol.tensors import Array, Tensors
 
 BLEND_ROWS = 1000
@@ -143,6 +144,8 @@ class Prober:
     others_weight: int
 
     def measure(self, probe: Probe) -> Reading:
+        if isinstance(probe, Size):
+            return probe.seat, size_of(parameters_of(self.changes.manifest, self.changes.load(probe.seat)))
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(probe, Solo):
                 return tuple(self.scorer.compare(self._base_response, self.scorer.response(self._model(probe))))
@@ -150,9 +153,9 @@ class Prober:
 
     def tremor(self, probe: Probe) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.scorer.tremor(self._model(probe))
+            return 0 if isinstance(probe, Size) else self.scorer.tremor(self._model(probe))
 
-    def _model(self, probe: Probe) -> Tensors:
+    def _model(self, probe: Solo | Blend) -> Tensors:
         if isinstance(probe, Solo):
             return apply_change(self.changes.manifest, self.base, self.changes.load(probe.seat))
         return self._blended(dict(probe.weights))

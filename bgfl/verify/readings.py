@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from bgfl.chain.state import Outcome, Task
-from bgfl.protocol.screening.rule import Probe, Reading, screen
+from bgfl.protocol.screening import format1, rule
+from bgfl.protocol.screening.readings import Probe, Reading
 from bgfl.protocol.verdicts import Ruling
 from bgfl.verify.faults import FaultError
 from bgfl.verify.probes import STEADY, Prober, agrees, unsteady_reading
@@ -15,15 +16,24 @@ _DOUBT_BAND = 4
 class Readings:
     """Measures each probe. Given a record, it answers with the recorded integers, so that verdicts replay exactly."""
 
-    def __init__(self, task: Task, prober: Prober, recorded: Sequence[Reading] | None, doubts: list[str]) -> None:
-        self._prober, self._recorded, self._doubts = prober, recorded, doubts
-        self._knows_tremor = task.format > 1
+    def __init__(
+        self,
+        task: Task,
+        prober: Prober,
+        recorded: Sequence[Reading] | None,
+        sizes: Mapping[int, int],
+        doubts: list[str],
+    ) -> None:
+        self._prober, self._recorded, self._sizes, self._doubts = prober, recorded, sizes, doubts
+        self._is_format1 = task.format == 1
         # Looking for tremor doubles a leader's work, so it begins once voters have let a submission expire.
         self._is_wary = recorded is None and any(each.outcome == Outcome.EXPIRED for each in task.submissions)
         self._taken: list[Reading] = []
 
     def screen(self, weights: Mapping[int, int]) -> dict[int, Ruling]:
-        return screen(weights, self._take)
+        return (
+            format1.screen(weights, self._take) if self._is_format1 else rule.screen(weights, self._take, self._sizes)
+        )
 
     def _take(self, probe: Probe) -> Reading:
         reading = self._prober.measure(probe)
@@ -45,7 +55,7 @@ class Readings:
             raise FaultError(f"the record lacks loss {number}, which screening asks for")
         if agrees(theirs, measured):
             return theirs
-        if self._knows_tremor and self._prober.tremor(probe) > STEADY / _DOUBT_BAND:
+        if not self._is_format1 and self._prober.tremor(probe) > STEADY / _DOUBT_BAND:
             if theirs != unsteady_reading(probe):
                 self._doubts.append(f"recorded loss {number} is of a model that no two machines measure alike")
             return theirs

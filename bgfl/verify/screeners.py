@@ -1,6 +1,6 @@
 """Choosing how a step's changes are screened: on the shared rows, or with none."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from bgfl.protocol.merging import Changes
 from bgfl.verify.context import TaskContext
@@ -14,11 +14,11 @@ def screener_for(
     given: StepInput,
     changes: Changes,
     others_weight: int,
-    sizes: Callable[[], Mapping[int, int]],
+    sizes: Mapping[int, int],
     doubts: list[str],
 ) -> Readings | SiteScreening:
     """`sizes` gives that of each seat's latest update in the task."""
     if context.task.label.scored_by == "sites":
         return SiteScreening(context, given, changes, sizes)
     prober = context.evaluator.prober(given.base, given.model, changes, others_weight)
-    return Readings(context.task, prober, given.recorded.readings if given.recorded else None, doubts)
+    return Readings(context.task, prober, given.recorded.readings if given.recorded else None, sizes, doubts)

@@ -1,13 +1,13 @@
 """Screening one step with no shared rows: size and travel are measured again, and the leader's view is as recorded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from bgfl.protocol.merging import Changes, apply_change
-from bgfl.protocol.screening.measures import Course, parameters_of, size_of
-from bgfl.protocol.screening.rule import Reading
+from bgfl.protocol.screening.measures import Course, parameters_of, sample_of, size_of
+from bgfl.protocol.screening.readings import Reading
 from bgfl.protocol.screening.sites import SiteReading, View, screen
 from bgfl.protocol.verdicts import Ruling
 from bgfl.verify.context import TaskContext
@@ -16,9 +16,7 @@ from bgfl.verify.steps import StepInput
 
 
 class SiteScreening:
-    def __init__(
-        self, context: TaskContext, given: StepInput, changes: Changes, sizes: Callable[[], Mapping[int, int]]
-    ) -> None:
+    def __init__(self, context: TaskContext, given: StepInput, changes: Changes, sizes: Mapping[int, int]) -> None:
         self._context, self._given, self._changes, self._sizes = context, given, changes, sizes
         self._taken: dict[int, SiteReading] = {}
 
@@ -26,7 +24,7 @@ class SiteScreening:
         seats = sorted(weights)
         readings = self._measured(seats) if self._given.recorded is None else self._checked(seats)
         self._taken = {reading.seat: reading for reading in readings}
-        return screen(weights, self._taken, self._sizes())
+        return screen(weights, self._taken, self._sizes)
 
     def finish(self) -> tuple[Reading, ...]:
         taken = tuple(map(tuple, self._taken.values()))
@@ -58,7 +56,9 @@ class SiteScreening:
         return size_of(parameters_of(self._changes.manifest, self._changes.load(seat)))
 
     def _travel(self, seat: int, size: int) -> int:
-        return self._course.travel(self._course.along(self._context.origin.sample(self._changes.load(seat))), size)
+        return self._course.travel(
+            self._course.along(sample_of(self._changes.manifest, self._changes.load(seat))), size
+        )
 
     @cached_property
     def _course(self) -> Course:

@@ -11,7 +11,8 @@ from bgfl.learning.learner import Learner
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.merging import ONE, Changes, apply_change, change_between
 from bgfl.protocol.schema import Blueprint
-from bgfl.protocol.screening.rule import Blend, Solo, SoloReading, screen
+from bgfl.protocol.screening.readings import Blend, Solo, SoloReading
+from bgfl.protocol.screening.rule import Findings, screen
 from bgfl.protocol.verdicts import Verdict
 from bgfl.verify.probes import MAX_ROW_LOSS, Prober, Sample, ValidationScorer, agrees
 
@@ -36,7 +37,9 @@ class Group:
         return Prober(scorer or self.scorer, self.base, self.base, Changes(self.learner.manifest, load), others_weight)
 
     def screen(self, changes):
-        rulings = screen(dict.fromkeys(range(len(changes)), 1000), self.prober(changes, 3000 * len(changes)).measure)
+        rulings = screen(
+            dict.fromkeys(range(len(changes)), 1000), self.prober(changes, 3000 * len(changes)).measure, {}
+        )
         return [rulings[seat] for seat in range(len(changes))]
 
 
@@ -98,8 +101,7 @@ def test_false_labels_show_on_a_node_with_two_classes(digits):
     prober = digits.prober([digits.train(rows), digits.train(Rows(rows.x, 9 - rows.y))])
     honest, flipped = (SoloReading(*prober.measure(Solo(seat))) for seat in (0, 1))
     assert honest.loss > honest.base_loss < flipped.loss
-    assert (honest.is_promising, honest.is_suspect) == (True, False)
-    assert (flipped.is_promising, flipped.is_suspect) == (False, True)
+    assert (Findings(honest).is_suspect, Findings(flipped).is_suspect) == (False, True)
 
 
 def test_a_bias_towards_a_class_changes_no_skill(digits):

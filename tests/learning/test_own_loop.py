@@ -227,7 +227,7 @@ def rulings(draft, base, updates):
     learner, validation = at_a_node(draft)
     changes = Changes(learner.manifest, lambda seat: change_between(learner.manifest, base, updates[seat]))
     prober = Prober(ValidationScorer(validation, learner.evaluate), base, base, changes, 0)
-    return screen(dict.fromkeys(updates, 100), prober.measure)
+    return screen(dict.fromkeys(updates, 100), prober.measure, {})
 
 
 @pytest.mark.parametrize("scale", [1, 1e4, 1e-8])

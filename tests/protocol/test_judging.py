@@ -9,7 +9,8 @@ from bgfl.protocol.envelope import Codec
 from bgfl.protocol.ledger import Update
 from bgfl.protocol.messages import Scope, SignedHeader, StepId, UpdateHeader
 from bgfl.protocol.screening.judging import judge
-from bgfl.protocol.screening.rule import Solo, SoloReading, screen
+from bgfl.protocol.screening.readings import Size, Solo, SoloReading
+from bgfl.protocol.screening.rule import screen
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
 from bgfl.protocol.turn import Turn, TurnMember
@@ -53,6 +54,8 @@ def judged(values, *, authors=None, lag=0, **settings):
         return change
 
     def measure(probe):
+        if isinstance(probe, Size):
+            return probe.seat, 0
         if not isinstance(probe, Solo):
             return (1000 - len(probe.weights),)
         probed.append(probe.seat)
@@ -60,7 +63,13 @@ def judged(values, *, authors=None, lag=0, **settings):
 
     updates = [update(seat, value, lag) for seat, value in by_seat.items()]
     rulings = judge(
-        TaskSettings().changed(settings), MANIFEST, turn, updates, authors or {}, load, partial(screen, measure=measure)
+        TaskSettings().changed(settings),
+        MANIFEST,
+        turn,
+        updates,
+        authors or {},
+        load,
+        partial(screen, measure=measure, earlier={}),
     )
     return [(rulings[seat].verdict, rulings[seat].weight) for seat in by_seat], probed
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bgfl.protocol.screening.rule import DAMPING, MILD_DAMPING, MOST_HEARINGS, Blend, Solo, SoloReading, screen
+from bgfl.protocol.screening.readings import Blend, Size, Solo, SoloReading
+from bgfl.protocol.screening.rule import MOST_HEARINGS, Findings, screen
 from bgfl.protocol.verdicts import Verdict
 
 HELPFUL, NEUTRAL, HARMFUL = Verdict.HELPFUL, Verdict.NEUTRAL, Verdict.HARMFUL
@@ -17,29 +18,30 @@ NARROW_RANGE = IDLE._replace(loss=3_000_000, base_skill=850, skill=100, lesson=-
 MISLEADING = IDLE._replace(loss=1_900_000, skill=1500, lesson=-700, own_gain=-200)
 OVERFITTED = IDLE._replace(loss=850_000, skill=1700, lesson=-1400, own_gain=-200)
 FLIPPED = IDLE._replace(loss=4_000_000, skill=300, lesson=-1700, own_gain=-700)
-FEW_RARE_ROWS = SoloReading(base_loss=200_000, loss=800_000, base_skill=830, skill=520, lesson=-500, own_gain=-700)
-FORGETFUL = IDLE._replace(loss=13_000_000, skill=1400, lesson=500, own_gain=900)
 ONE_CLASS = IDLE._replace(loss=18_000_000, skill=600, lesson=-100, own_gain=1000)
-LUCKY_NOISE = IDLE._replace(loss=25_000_000, base_skill=10, skill=360, lesson=360, own_gain=950)
-UNFIT = IDLE._replace(loss=6_000_000, skill=1700, lesson=700, own_gain=-980)
 NOISE = IDLE._replace(loss=300_000_000, base_skill=0, skill=0)
 
 
 class Script:
-    """Answers solos from a table. In a blend, each seat adds its effect to the head's loss."""
+    """Answers solos from a table. In a blend, each seat adds its effect to the head's loss. `sizes` are by seat."""
 
-    def __init__(self, *seats):
-        self.seats = dict(enumerate(seats, 1))
+    def __init__(self, *seats, sizes=None):
+        self.seats, self.sizes = dict(enumerate(seats, 1)), sizes or {}
         self.asked = []
 
     def measure(self, probe):
+        if isinstance(probe, Size):
+            return probe.seat, self.sizes.get(probe.seat, 0)
         self.asked.append(probe)
         if isinstance(probe, Solo):
             return tuple(self.seats[probe.seat][0])
-        return (HEAD + sum(self.seats[seat][1] for seat, _ in probe.weights),)
+        return (self.blend([self.seats[seat][1] for seat, _ in probe.weights]),)
 
-    def rulings(self):
-        rulings = screen(dict.fromkeys(self.seats, WEIGHT), self.measure)
+    def blend(self, effects):
+        return HEAD + sum(effects)
+
+    def rulings(self, earlier=None):
+        rulings = screen(dict.fromkeys(self.seats, WEIGHT), self.measure, earlier or {})
         return [(rulings[seat].verdict, rulings[seat].weight) for seat in self.seats]
 
 
@@ -48,28 +50,18 @@ class Script:
     [
         (GOOD, -10_000, HELPFUL, WEIGHT),
         (FEW_CLASSES, -10_000, HELPFUL, WEIGHT),
-        (CONVERGED, -1000, NEUTRAL, WEIGHT),
         (IDLE, 0, NEUTRAL, WEIGHT),
-        (CONVERGED, 500, NEUTRAL, WEIGHT),
-        (GOOD, 10_000, HELPFUL, WEIGHT),
-        (CONVERGED, 10_000, NEUTRAL, WEIGHT // DAMPING),
-        (GOOD, 20_000, NEUTRAL, WEIGHT // MILD_DAMPING),
-        (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // MILD_DAMPING),
-        (CONVERGED, 2_000_000, NEUTRAL, 0),
-        (IDLE._replace(loss=2_000_000, skill=1500, lesson=100), 2_000_000, HARMFUL, 0),
-        (NARROW_RANGE, 20_000, NEUTRAL, 0),
-        (NARROW_RANGE, -20_000, NEUTRAL, WEIGHT),
-        (OVERFITTED, 20_000, NEUTRAL, 0),
-        (FEW_RARE_ROWS, 20_000, NEUTRAL, 0),
-        (FORGETFUL, 20_000, NEUTRAL, 0),
-        (FORGETFUL, -20_000, NEUTRAL, WEIGHT),
+        (CONVERGED, 1000, NEUTRAL, WEIGHT),
+        (CONVERGED, 1001, NEUTRAL, WEIGHT // 9),
+        (GOOD, 15_000, HELPFUL, WEIGHT),
+        (GOOD, 15_001, NEUTRAL, WEIGHT // 3),
+        (FEW_CLASSES, 2_000_000, NEUTRAL, WEIGHT // 3),
+        (NARROW_RANGE, 2000, NEUTRAL, 0),
+        (NARROW_RANGE, -20_000, HELPFUL, WEIGHT),
         (ONE_CLASS, 20_000, NEUTRAL, 0),
-        (ONE_CLASS, -20_000, NEUTRAL, WEIGHT // DAMPING),
-        (LUCKY_NOISE, -20_000, NEUTRAL, WEIGHT // DAMPING),
-        (UNFIT, -20_000, HARMFUL, 0),
-        (MISLEADING, 20_000, HARMFUL, 0),
-        (MISLEADING, -100, HARMFUL, 0),
-        (MISLEADING, -20_000, NEUTRAL, WEIGHT),
+        (ONE_CLASS, -20_000, HELPFUL, WEIGHT),
+        (OVERFITTED, 20_000, NEUTRAL, 0),
+        (MISLEADING, -20_000, HARMFUL, 0),
         (FLIPPED, -20_000, HARMFUL, 0),
         (NOISE, -20_000, HARMFUL, 0),
     ],
@@ -78,8 +70,43 @@ def test_a_lone_update_is_ruled_by_what_it_learned_and_what_it_does_to_the_head(
     assert Script((solo, effect)).rulings() == [(verdict, weight)]
 
 
-def test_shrinking_an_overconfident_model_by_false_labels_earns_nothing():
-    assert Script((IDLE._replace(loss=400_000, lesson=-830), -10_000)).rulings() == [(NEUTRAL, WEIGHT)]
+@pytest.mark.parametrize(
+    ("finding", "others", "field", "holds_at", "fails_at"),
+    [
+        ("has_learned", {}, "loss", 494_999, 495_000),
+        ("is_specialist", {}, "own_gain", 301, 300),
+        ("is_specialist", {"own_gain": 900}, "lesson", -999, -1000),
+        ("is_suspect", {}, "loss", 10_000_001, 10_000_000),
+        ("is_suspect", {}, "lesson", -1301, -1300),
+        ("is_suspect", {"lesson": -900}, "skill", 1719, 1720),
+        ("is_suspect", {"skill": 1500}, "lesson", -101, -100),
+        ("keeps_its_skill", {}, "skill", 1621, 1620),
+        ("keeps_its_skill", {}, "loss", 50_000_000, 50_000_001),
+    ],
+)
+def test_each_threshold_lies_where_the_docs_say(finding, others, field, holds_at, fails_at):
+    found = [getattr(Findings(IDLE._replace(**others, **{field: at})), finding) for at in (holds_at, fails_at)]
+    assert found == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("size", "loss", "verdict"), [(201, 750_001, HARMFUL), (200, 750_001, NEUTRAL), (900, 750_000, NEUTRAL)]
+)
+def test_size_counts_against_an_update_only_together_with_a_clear_rise_in_loss(size, loss, verdict):
+    assert Script((IDLE._replace(loss=loss), 0), sizes={1: size}).rulings(earlier={2: 0})[0][0] == verdict
+
+
+def test_sites_that_each_hold_one_class_are_kept_although_each_alone_does_harm():
+    script = Script(*[(ONE_CLASS, 0)] * 3)
+    script.blend = lambda effects: {0: HEAD, 1: 9 * HEAD, 2: 3 * HEAD, 3: HEAD - 1}[len(effects)]
+    assert script.rulings() == [(HELPFUL, WEIGHT)] * 3
+
+
+@pytest.mark.parametrize("count", [2, 2 * MOST_HEARINGS])
+def test_poisoners_who_pose_as_such_sites_cannot_hide_behind_each_other(count):
+    script = Script((GOOD, -10_000), *[(ONE_CLASS, 50_000)] * count)
+    script.blend = lambda effects: HEAD + max(effects, default=0)
+    assert script.rulings() == [(HELPFUL, WEIGHT)] + [(NEUTRAL, 0)] * count
 
 
 def test_a_majority_of_attackers_cannot_outvote_one_honest_update():
@@ -93,12 +120,12 @@ def test_an_update_that_pulls_against_the_others_is_left_alone_while_the_blend_g
 
 def test_weeding_starts_with_the_worst_and_stops_once_the_blend_gains():
     script = Script((GOOD, -10_000), (CONVERGED, 5000), (FEW_CLASSES, 30_000))
-    assert script.rulings() == [(HELPFUL, WEIGHT), (NEUTRAL, WEIGHT), (NEUTRAL, WEIGHT // MILD_DAMPING)]
+    assert script.rulings() == [(HELPFUL, WEIGHT), (NEUTRAL, WEIGHT), (NEUTRAL, WEIGHT // 3)]
     assert script.asked[-1] == Blend(((1, WEIGHT), (2, WEIGHT)))
 
 
 def test_damping_never_takes_a_weight_to_zero():
-    assert screen({1: 1}, Script((GOOD, 20_000)).measure)[1].weight == 1
+    assert screen({1: 1}, Script((GOOD, 20_000)).measure, {})[1].weight == 1
 
 
 @pytest.mark.parametrize("count", [1, 5, 200])
@@ -117,7 +144,7 @@ def test_a_large_group_gets_a_bounded_number_of_hearings():
     script = Script(*[(CONVERGED, 2000), (MISLEADING, 2000)] * 100)
     verdicts = [verdict for verdict, _ in script.rulings()]
     assert verdicts == [NEUTRAL, HARMFUL] * 100
-    assert len(script.asked) == 200 + 2 + 2 * MOST_HEARINGS
+    assert len(script.asked) == 200 + 2 + MOST_HEARINGS
 
 
 losses, skills = st.integers(0, 10**9), st.integers(-3000, 3000)
@@ -130,8 +157,8 @@ solos = st.sampled_from([GOOD, CONVERGED, FEW_CLASSES, NARROW_RANGE, MISLEADING]
 def test_any_readings_give_sound_rulings_in_any_order_of_arrival(seats, random):
     first, second = (Script(*(seat[:2] for seat in seats)) for _ in range(2))
     weights = {number: seat[2] for number, seat in enumerate(seats, 1)}
-    rulings = screen(weights, first.measure)
-    assert screen(dict(random.sample(list(weights.items()), len(weights))), second.measure) == rulings
+    rulings = screen(weights, first.measure, {})
+    assert screen(dict(random.sample(list(weights.items()), len(weights))), second.measure, {}) == rulings
     assert first.asked == second.asked
     assert rulings.keys() == weights.keys()
     for seat, ruling in rulings.items():

@@ -4,14 +4,14 @@ Suspects are put in a cell of their own where the group is large enough, and eac
 one update. Where a sum fails, its suspects sit out some turns, so that the next sums show who was at fault.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from statistics import median_low
 from typing import NamedTuple
 
 from bgfl.protocol.masking.messages import Cell, Offer, Standing
 from bgfl.protocol.masking.pads import LEAST_ORGANISATIONS
 from bgfl.protocol.masking.roster import can_hide
-from bgfl.protocol.screening.measures import ALIGNED, DOUBLING, MOST_SIZE
+from bgfl.protocol.screening.measures import ALIGNED, DOUBLING, MOST_SIZE, OUTSIZED
 from bgfl.protocol.turn import Turn
 from bgfl.protocol.verdicts import Ruling, Verdict
 
@@ -23,7 +23,6 @@ LOST = Ruling(verdict=Verdict.NEUTRAL, reason="its sum was spoilt by another mem
 TOO_FEW = Ruling(
     verdict=Verdict.NEUTRAL, reason=f"fewer than {LEAST_ORGANISATIONS} organisations could be summed", weight=0
 )
-_OUTSIZED = 2 * DOUBLING
 _WILD = (10 * DOUBLING, 24 * DOUBLING)
 """Of parameters and of buffers. All terms share one scale, so anything larger would cost the others their digits."""
 _FAILED_SHARE = 4
@@ -43,13 +42,7 @@ class Look(NamedTuple):
 
     @property
     def is_suspect(self) -> bool:
-        return self.score < 0 or self.excess > _OUTSIZED
-
-
-def usual_size(offers: Iterable[Offer]) -> int:
-    """The 30th percentile. Those who would raise it gain nothing short of most seats, and lowering it only doubts."""
-    sizes = sorted(offer.sizes[0] for offer in offers)
-    return sizes[3 * len(sizes) // 10]
+        return self.score < 0 or self.excess > OUTSIZED
 
 
 def has_substance(offer: Offer) -> bool:
@@ -96,7 +89,7 @@ def shared_out(
     """The rulings on a cell's members from that on its sum, and who gets a strike. Only suspects can lose credit."""
     whole, rulings = sum(weights.values()), {}
     suspects = {seat for seat in weights if looks[seat].is_suspect}
-    blamed = {seat for seat in suspects if looks[seat].excess > _OUTSIZED} or suspects
+    blamed = {seat for seat in suspects if looks[seat].excess > OUTSIZED} or suspects
     for seat, weight in weights.items():
         earned = Verdict.HARMFUL if seat in blamed else Verdict.NEUTRAL if seat in suspects else Verdict.HELPFUL
         verdict = earned if ruling.verdict == earned else Verdict.NEUTRAL

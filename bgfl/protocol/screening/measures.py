@@ -11,6 +11,8 @@ from bgfl.protocol.tensors import Array, Manifest, Tensors
 DOUBLING = 100
 """A size is the logarithm of a norm, in hundredths of a doubling."""
 MOST_SIZE = 500 * DOUBLING
+OUTSIZED = 2 * DOUBLING
+"""Four times the usual size."""
 ALIGNED = 1000
 """The travel of an update that points exactly the way that the model has come."""
 _SAMPLE, _MOST_MOVED = 1 << 16, 1 << 13
@@ -22,34 +24,46 @@ def size_of(tensors: Iterable[Array]) -> int:
     flats = (tensor.reshape(-1) for tensor in tensors)
     blocks = (flat[at : at + _BLOCK] for flat in flats for at in range(0, len(flat), _BLOCK))
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = sum(float(np.square(block, dtype=np.float64).sum()) for block in blocks)
+        squares = sum(float(wide @ wide) for wide in (block.astype(np.float64) for block in blocks))
     if not 0 < squares < math.inf:
         return MOST_SIZE if squares else -MOST_SIZE
     return max(-MOST_SIZE, min(MOST_SIZE, math.ceil(DOUBLING * math.log2(squares) / 2)))
+
+
+def usual_size(latest: Iterable[int]) -> int:
+    """The 30th percentile of each seat's latest size. It takes most seats to raise that."""
+    sizes = sorted(latest)
+    return sizes[3 * len(sizes) // 10]
 
 
 def parameters_of(manifest: Manifest, tensors: Tensors) -> list[Array]:
     return [tensors[name] for name, spec in sorted(manifest.moving.items()) if spec.role == "parameter"]
 
 
+def sample_of(manifest: Manifest, tensors: Tensors) -> Array:
+    """Parameters at even intervals, as if they lay in one row."""
+    parts, offset, stride = [np.empty(0)], 0, _stride(manifest)
+    for tensor in parameters_of(manifest, tensors):
+        parts.append(tensor.reshape(-1)[-offset % stride :: stride])
+        offset += tensor.size
+    return np.concatenate(parts, dtype=np.float64)
+
+
+def _stride(manifest: Manifest) -> int:
+    """It is odd, so that it does not keep to a few columns."""
+    return sum(math.prod(spec.shape) for spec in manifest.moving.values() if spec.role == "parameter") // _SAMPLE | 1
+
+
 class Origin:
-    """An even sample of version 0's parameters: every `stride`th, as if they lay in one row."""
+    """Where the model began."""
 
     def __init__(self, manifest: Manifest, first: Tensors) -> None:
-        self._manifest = manifest
-        self.stride = sum(each.size for each in parameters_of(manifest, first)) // _SAMPLE | 1
-        self._first = self.sample(first)
-
-    def sample(self, tensors: Tensors) -> Array:
-        parts, offset = [np.empty(0)], 0
-        for tensor in parameters_of(self._manifest, tensors):
-            parts.append(tensor.reshape(-1)[-offset % self.stride :: self.stride])
-            offset += tensor.size
-        return np.concatenate(parts, dtype=np.float64)
+        self._manifest, self._first = manifest, sample_of(manifest, first)
 
     def course_to(self, base: Tensors) -> Course:
         with np.errstate(over="ignore"):
-            return Course((self.sample(base) - self._first).clip(-1e100, 1e100), self.stride)
+            moved = sample_of(self._manifest, base) - self._first
+        return Course(moved.clip(-1e100, 1e100), _stride(self._manifest))
 
 
 class Course:

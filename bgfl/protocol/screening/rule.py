@@ -4,22 +4,18 @@ Each update is first tried alone, which shows what its node learned. Those that 
 weight that they would really get. `docs/screening.md` gives the reasons.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 from bgfl.protocol.merging import ONE
+from bgfl.protocol.screening.measures import OUTSIZED, usual_size
+from bgfl.protocol.screening.readings import CHANCE, Blend, Measure, Size, Solo, SoloReading
 from bgfl.protocol.verdicts import Ruling, Verdict
 
 RULE = "validation-2"
 """Whatever changes a reading or a ruling makes a new rule, with a new name. Old tasks are audited by their own."""
-FIRST_RULE = "validation-1"
-"""The same, but for the reading of a model that two machines would not measure alike."""
-CHANCE = 1000
-"""The unit of skill and lesson: about the largest correlation that an unrelated change shows."""
-MOST_HEARINGS = 8
-"""How many updates are tested against the blend, among the sound ones and again among the suspects."""
+MOST_HEARINGS = 16
 DAMPING = 9
 MILD_DAMPING = 3
 """For skewed sites. Damping one group raises every other's mixing weight, so more would make small groups swing."""
@@ -28,190 +24,110 @@ _MARGIN = Fraction(1002, 1000)
 _CLEAR_FALL = Fraction(99, 100)
 _TOLERATED_RISE = Fraction(103, 100)
 _CLEAR_RISE = Fraction(11, 10)
-_HARMFUL_RISE = Fraction(3, 2)
-_EXPLAINED_SKILL, _UNEXPLAINED_SKILL = Fraction(1, 2), Fraction(9, 10)
-_UNFIT_RISE = 3
+_OUTSIZED_RISE = Fraction(3, 2)
 _WILD_RISE = 10
 _RUINOUS_RISE = 50
-_CLEAR_SKILL_GAIN = 20
+_KEPT_SKILL = Fraction(9, 10)
 _CLEAR_SKILL_DROP = 80
-_RUINOUS_SKILL_DROP = 600
 _MISLEADING_LESSON = -1300
-_CLEAR_OWN_GAIN = 200
 _SPECIALIST_OWN_GAIN = 300
-_PERFECT_OWN_GAIN = 990
-_UNFIT_OWN_GAIN = -750
 
 
 @dataclass(frozen=True)
-class Solo:
-    """Asks for the `SoloReading` of one seat's update, added in full to the model that its node started from."""
+class Findings:
+    """What one update shows alone. `excess` is its size beyond the usual."""
 
-    seat: int
-
-
-@dataclass(frozen=True)
-class Blend:
-    """Asks for the validation loss of the head with these seats' updates mixed in at these weights."""
-
-    weights: tuple[tuple[int, int], ...]
-
-
-Probe = Solo | Blend
-Reading = tuple[int, ...]
-Measure = Callable[[Probe], Reading]
-
-
-class SoloReading(NamedTuple):
-    """A node's trained model beside its base. Losses are in millionths."""
-
-    base_loss: int
-    loss: int
-    base_skill: int
-    skill: int
-    """How closely the outputs follow the targets."""
-    lesson: int
-    """How closely the change in the outputs follows the targets."""
-    own_gain: int
-    """From -1000 to 1000: how much the loss falls on rows like the node's own."""
+    solo: SoloReading
+    excess: int = 0
 
     @property
-    def is_promising(self) -> bool:
-        improves = self.loss < _CLEAR_FALL * self.base_loss and self.lesson > -CHANCE // 2
-        sharpens = self._skill_drop < -_CLEAR_SKILL_GAIN and self.loss < 2 * self.base_loss
-        teaches = self.lesson - self._skill_drop > CHANCE // 2 and self.own_gain > _CLEAR_OWN_GAIN
-        return improves or sharpens or teaches
+    def has_learned(self) -> bool:
+        return self.is_specialist or self.solo.loss < _CLEAR_FALL * self.solo.base_loss
 
     @property
     def is_specialist(self) -> bool:
-        """A site with few classes or a narrow range forgets the rest, but fits its own rows far better."""
-        least = _PERFECT_OWN_GAIN if self._exceeds(_WILD_RISE) else _SPECIALIST_OWN_GAIN
-        return self.own_gain > least and self.lesson > -CHANCE
+        """A site with few classes or a narrow range forgets the rest, but fits its own rows better."""
+        return self.solo.own_gain > _SPECIALIST_OWN_GAIN and self.solo.lesson > -CHANCE
+
+    @property
+    def is_outsized(self) -> bool:
+        """Size alone is no evidence: a site may have many rows, and liars can make the usual size small."""
+        return self.excess > OUTSIZED and self.solo.loss > _OUTSIZED_RISE * self.solo.base_loss
 
     @property
     def is_suspect(self) -> bool:
-        damages = self._skill_drop > _CLEAR_SKILL_DROP and self.lesson - 3 * self._skill_drop < -CHANCE
-        misleads = (damages or self.lesson < _MISLEADING_LESSON) and self._raises_loss
-        return misleads or (self._exceeds(_WILD_RISE) and not self.is_promising)
+        solo, drop = self.solo, self.solo.base_skill - self.solo.skill
+        damages = drop > _CLEAR_SKILL_DROP and solo.lesson - 3 * drop < -CHANCE
+        return damages or solo.lesson < _MISLEADING_LESSON or self._exceeds(_WILD_RISE) or self.is_outsized
 
     @property
     def keeps_its_skill(self) -> bool:
-        """Overfitting or few classes can multiply an honest site's loss, but its outputs still follow the targets."""
-        is_explained = self.lesson > -CHANCE and (self.own_gain > _SPECIALIST_OWN_GAIN or not self._exceeds(1))
-        return self.skill > (_EXPLAINED_SKILL if is_explained else _UNEXPLAINED_SKILL) * abs(self.base_skill)
-
-    @property
-    def is_erratic(self) -> bool:
-        """Noise can pass for a lesson or lower a blend's loss by chance, and would then stay in the model."""
-        return self._exceeds(_WILD_RISE) and not (self.keeps_its_skill and self.base_skill > CHANCE // 2)
+        """Overfitting can multiply an honest site's loss, but its outputs still follow the targets."""
+        return self.solo.skill > _KEPT_SKILL * abs(self.solo.base_skill) and not (self.is_outsized or self.is_ruinous)
 
     @property
     def is_ruinous(self) -> bool:
-        unlearns = self._skill_drop > max(_RUINOUS_SKILL_DROP, self.skill) and self._raises_loss
-        fits_nothing = self._exceeds(_UNFIT_RISE) and self.own_gain < _UNFIT_OWN_GAIN
-        return self._exceeds(_RUINOUS_RISE) or fits_nothing or (unlearns and not self.is_specialist)
-
-    @property
-    def _skill_drop(self) -> int:
-        return self.base_skill - self.skill
-
-    @property
-    def _raises_loss(self) -> bool:
-        return self.loss > _CLEAR_RISE * self.base_loss
+        return self._exceeds(_RUINOUS_RISE)
 
     def _exceeds(self, factor: int) -> bool:
         """A model that knows nothing has a loss near 1, so a lower base would make honest forgetting look wild."""
-        return self.loss > factor * max(self.base_loss, ONE)
+        return self.solo.loss > factor * max(self.solo.base_loss, ONE)
 
 
-def screen(weights: Mapping[int, int], measure: Measure) -> dict[int, Ruling]:
-    """`weights` is what each seat's update gets if it is kept in full.
+def screen(weights: Mapping[int, int], measure: Measure, earlier: Mapping[int, int]) -> dict[int, Ruling]:
+    """`weights` is what each seat's update gets if it is kept in full, and `earlier` each seat's latest size."""
+    sizes = {seat: measure(Size(seat))[1] for seat in sorted(weights)}
+    latest = {**earlier, **sizes}.values()
+    found = {seat: Findings(SoloReading(*measure(Solo(seat))), sizes[seat] - usual_size(latest)) for seat in sizes}
+    rulings = {seat: _left_out(each) for seat, each in found.items() if each.is_suspect and not each.is_specialist}
 
-    Takes n + 2 probes where nothing is wrong, and never more than 2 × MOST_HEARINGS beyond that.
-    """
-    solos = {seat: SoloReading(*measure(Solo(seat))) for seat in sorted(weights)}
-    rulings = {seat: _harmful("ruins the model that it started from") for seat in solos if solos[seat].is_ruinous}
-    weights = {seat: _damped(weights[seat], DAMPING if solos[seat].is_erratic else 1) for seat in solos}
-    worst_first = sorted(
-        solos.keys() - rulings.keys(),
-        key=lambda seat: (weights[seat] * (solos[seat].base_loss - solos[seat].loss), seat),
-    )
-    if not worst_first:
-        return rulings
-    hearing = _Hearing(solos, measure)
-    rulings |= hearing.weed({seat: weights[seat] for seat in worst_first if not solos[seat].is_suspect})
-    return rulings | hearing.admit({seat: weights[seat] for seat in reversed(worst_first) if solos[seat].is_suspect})
+    def promise(seat: int) -> tuple[bool, int, int]:
+        return not found[seat].is_suspect, weights[seat] * (found[seat].solo.base_loss - found[seat].solo.loss), seat
+
+    worst_first = {seat: weights[seat] for seat in sorted(found.keys() - rulings.keys(), key=promise)}
+    return rulings | (_weeded(worst_first, found, measure) if worst_first else {})
 
 
-class _Hearing:
-    """Holds the updates that are kept in full so far, and the loss that they give together."""
+def _weeded(kept: dict[int, int], found: Mapping[int, Findings], measure: Measure) -> dict[int, Ruling]:
+    """Starts from all, since sites that each hold one class help only together, and takes out what the blend lacks."""
 
-    def __init__(self, solos: Mapping[int, SoloReading], measure: Measure) -> None:
-        self._solos, self._measure = solos, measure
-        self._kept: dict[int, int] = {}
-        self._head_loss = self._loss = measure(Blend(()))[0]
+    def loss_of(weights: Mapping[int, int]) -> int:
+        return measure(Blend(tuple(sorted(weights.items()))))[0]
 
-    def weed(self, sound: dict[int, int]) -> dict[int, Ruling]:
-        """Starts from all the sound updates, and takes some out while the blend is worse than the head."""
-        self._kept, self._loss = sound, self._loss_of(sound)
-        rulings = {}
-        for seat in list(sound)[:MOST_HEARINGS]:
-            if self._loss <= self._head_loss:
-                break
-            if self._solos[seat].is_promising and self._loss <= _TOLERATED_RISE * self._head_loss:
-                continue
-            rest = {other: weight for other, weight in self._kept.items() if other != seat}
-            without = self._loss_of(rest)
-            if self._loss > _MARGIN * without:
-                rulings[seat] = self._taken_out(seat, without)
-                self._kept, self._loss = rest, without
-        return rulings | {seat: self._kept_in_full(seat) for seat in self._kept}
-
-    def admit(self, suspects: dict[int, int]) -> dict[int, Ruling]:
-        """An unusual but honest site can look like a poisoner. What tells them apart is that the blend needs it."""
-        rulings = {seat: self._left_out(seat) for seat in suspects}
-        for seat, weight in list(suspects.items())[:MOST_HEARINGS]:
-            joined = self._kept | {seat: weight}
-            loss = self._loss_of(joined)
-            if _MARGIN * loss < self._loss:
-                rulings[seat] = _neutral("looks misleading alone, but lowers the validation loss", weight)
-                self._kept, self._loss = joined, loss
-        return rulings
-
-    def _loss_of(self, weights: Mapping[int, int]) -> int:
-        return self._measure(Blend(tuple(sorted(weights.items()))))[0] if weights else self._head_loss
-
-    def _kept_in_full(self, seat: int) -> Ruling:
-        if self._solos[seat].is_erratic:
-            return _neutral("changes the model wildly, so it counts less", self._kept[seat])
-        if self._solos[seat].is_promising:
-            return Ruling(verdict=Verdict.HELPFUL, reason="", weight=self._kept[seat])
-        return _neutral("shows no clear gain", self._kept[seat])
-
-    def _taken_out(self, seat: int, without: int) -> Ruling:
-        """Honest updates often pull against the validation rows. Dropping them could stall the task for good."""
-        solo = self._solos[seat]
-        learned = solo.is_promising or solo.is_specialist
-        if self._loss > _HARMFUL_RISE * max(without, self._head_loss) and not learned:
-            reason = "raises the validation loss by more than half"
-            return _neutral(reason, 0) if solo.keeps_its_skill else _harmful(reason)
-        damping = MILD_DAMPING if learned else DAMPING
-        return _neutral("raises the validation loss, so it counts less", _damped(self._kept[seat], damping))
-
-    def _left_out(self, seat: int) -> Ruling:
-        if self._solos[seat].is_specialist:
-            return _neutral("fits its own rows but not the others", 0)
-        if self._solos[seat].keeps_its_skill and not self._solos[seat].is_erratic:
-            return _neutral("makes the model worse, but keeps most of its skill", 0)
-        return _harmful("works against the validation rows")
+    rulings, head, loss, hearings = {}, loss_of({}), loss_of(kept), 0
+    for seat, weight in list(kept.items()):
+        if not found[seat].is_suspect and loss <= head * (_TOLERATED_RISE if found[seat].has_learned else 1):
+            continue
+        rest = {other: each for other, each in kept.items() if other != seat}
+        if (hearings := hearings + 1) > MOST_HEARINGS:
+            break
+        if loss > _MARGIN * (without := loss_of(rest) if rest else head):
+            rulings[seat], kept, loss = _taken_out(found[seat], weight), rest, without
+    sound = {seat: weight for seat, weight in kept.items() if not found[seat].is_suspect}
+    if sound != kept and loss > _CLEAR_RISE * loss_of(sound):  # each may have hidden behind the others
+        rulings |= {seat: _taken_out(found[seat], 0) for seat in kept.keys() - sound.keys()}
+        kept = sound
+    return rulings | {seat: _kept_in_full(found[seat], weight) for seat, weight in kept.items()}
 
 
-def _damped(weight: int, damping: int) -> int:
-    return -(-weight // damping)
+def _left_out(found: Findings) -> Ruling:
+    if found.keeps_its_skill:
+        return _neutral("makes the model worse, but keeps most of its skill", 0)
+    return Ruling(verdict=Verdict.HARMFUL, reason="works against the validation rows", weight=0)
 
 
-def _harmful(reason: str) -> Ruling:
-    return Ruling(verdict=Verdict.HARMFUL, reason=reason, weight=0)
+def _taken_out(found: Findings, weight: int) -> Ruling:
+    """Honest updates often pull against the validation rows. Dropping them could stall the task for good."""
+    if found.is_suspect:
+        return _neutral("fits its own rows but not the others", 0)
+    damping = MILD_DAMPING if found.has_learned else DAMPING
+    return _neutral("raises the validation loss, so it counts less", -(-weight // damping))
+
+
+def _kept_in_full(found: Findings, weight: int) -> Ruling:
+    if found.has_learned and not found.is_outsized:
+        return Ruling(verdict=Verdict.HELPFUL, reason="", weight=weight)
+    return _neutral("shows no clear gain", weight)
 
 
 def _neutral(reason: str, weight: int) -> Ruling:

@@ -9,11 +9,11 @@ from enum import IntEnum
 from statistics import median_low
 from typing import NamedTuple
 
-from bgfl.protocol.screening.measures import ALIGNED, DOUBLING
+from bgfl.protocol.screening.measures import ALIGNED, DOUBLING, OUTSIZED
 from bgfl.protocol.verdicts import Ruling, Verdict
 
 RULE = "sites-2"
-_LARGE, _OUTSIZED = 3 * DOUBLING // 2, 2 * DOUBLING
+_LARGE = 3 * DOUBLING // 2
 _BACKWARDS = -ALIGNED // 20
 
 
@@ -45,7 +45,7 @@ def screen(
             reason, weight = "does harm on its leader's rows", 0
         elif (view == View.UNCONVINCING and travel < _BACKWARDS) or (excess > _LARGE and travel < 0):
             reason, weight = "leads back the way that the model has come", 0
-        elif excess > _OUTSIZED:
+        elif excess > OUTSIZED:
             reason, weight = "is over four times the usual size", weight >> (2 * excess // DOUBLING)
         else:
             reason = "is of the usual size"
