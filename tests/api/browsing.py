@@ -23,6 +23,10 @@ def rows(page, name):
     return body.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent.trim()))")
 
 
+def is_chromium(page):
+    return page.context.browser.browser_type.name == "chromium"
+
+
 def visit(page, stage, path):
     page.goto(f"{stage.url}/#{path}")
     expect(page.locator("h1")).to_be_visible()

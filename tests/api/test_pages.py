@@ -12,7 +12,7 @@ from benchmarks.puppets import Puppets
 from bgfl import Client
 from bgfl.api.run_facts import Baselines, Confusion, Residuals
 from bgfl.chain.state import Outcome
-from tests.api.browsing import PHONE, card, excuse_failed_requests, figure, go, report_of, rows, visit
+from tests.api.browsing import PHONE, card, excuse_failed_requests, figure, go, is_chromium, report_of, rows, visit
 from tests.api.serving import TOKEN, Served
 from tests.harness import ROOT, command
 
@@ -28,10 +28,6 @@ def busy(puppets):
     for _ in range(24):
         puppets.submit()
     return number
-
-
-def is_chromium(page):
-    return page.context.browser.browser_type.name == "chromium"
 
 
 def plot(page, name):
