@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -46,7 +47,7 @@ def test_status_says_why_a_node_did_not_join(standing):
 
 def test_status_has_the_settings_and_does_without_ipfs(standing):
     shown = bgfl("status", 1, cwd=standing.office).stdout
-    assert "stop.rounds=3" in shown and "stop.patience" not in shown and "Check     Verified" in shown
+    assert re.search(r"stop.rounds +3\n", shown) and "stop.patience" not in shown and "Check     Verified" in shown
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         status = standing.client(ipfs=f"http://127.0.0.1:{silent.getsockname()[1]}").status(1)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _NAMES_SHOWN = 8
+_VALUE_WIDTH = 80
 
 
 @app.command()
@@ -94,7 +96,6 @@ def _show_status(task: TaskStatus) -> None:
     if task.description:
         say(f"About     {one_line(task.description)}")
     say(f"Publisher {one_line(task.publisher.name)}, on dataset '{one_line(task.dataset)}'")
-    say(f"Settings  {_changed_settings(task)}")
     if task.privacy:
         say(f"Privacy   {task.privacy} at most, for each site")
     if task.started:
@@ -111,6 +112,7 @@ def _show_status(task: TaskStatus) -> None:
         for heading, names in (("Accepted", task.vetting.accepted_by), ("Opposed", task.vetting.opposed_by)):
             if names:
                 say(f"{heading:9} by {one_line(_some(names))}")
+    _show_settings(task)
     if task.groups:
         say()
         rows = (
@@ -133,14 +135,15 @@ def _show_status(task: TaskStatus) -> None:
         say_table(("Not taking part", "Why"), ((node.name, node.reason) for node in task.left_out))
 
 
-def _changed_settings(task: TaskStatus) -> str:
+def _show_settings(task: TaskStatus) -> None:
     from bgfl.client.specifications import beyond_defaults
 
     if task.settings is None:
-        return "not known, since IPFS has not supplied them"
-    changed = beyond_defaults(task.settings)
-    shown = " ".join(f"{name}={json.dumps(value, separators=(',', ':'))}" for name, value in changed.items())
-    return shown or "the defaults"
+        say("\nIPFS has not supplied the task's settings.")
+    elif changed := beyond_defaults(task.settings):
+        say()
+        rows = ((name, shorten(json.dumps(value), _VALUE_WIDTH, placeholder=" …")) for name, value in changed.items())
+        say_table(("Setting", "Value, where it is not the default"), rows)
 
 
 def _show_credits(found: Sequence[Credit]) -> None:
