@@ -1,6 +1,6 @@
 """Times REST reads, `bgfl status` and the dashboard with many versions on a real chain.
 
-python -m benchmarks.rest [--versions 1000] [--nodes 12] [--groups 3] [--sites] [--dashboard]
+python -m benchmarks.rest [--versions 1000] [--nodes 12] [--groups 3] [--organisations N] [--sites] [--dashboard]
 """
 
 import argparse
@@ -77,7 +77,9 @@ def time_dashboard(url: str, puppets: Puppets) -> None:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
         def shows_head() -> None:
-            page.wait_for_selector(f"td a[href='#/tasks/1/versions/{puppets.task.head.number}']")
+            # This looks at every frame. Waiting for a selector soon looks only twice a second.
+            link = f"td a[href='#/tasks/1/versions/{puppets.task.head.number}']"
+            page.wait_for_function("link => document.querySelector(link)", arg=link)
 
         def load() -> None:
             page.goto("about:blank")
@@ -94,10 +96,12 @@ def main() -> None:
     parser.add_argument("--versions", type=int, default=1000)
     parser.add_argument("--nodes", type=int, default=12)
     parser.add_argument("--groups", type=int, default=3)
+    parser.add_argument("--organisations", type=int, help="by default one a node; fewer vote less, so start sooner")
     parser.add_argument("--sites", action="store_true", help="each site reports a score for every round")
     parser.add_argument("--dashboard", action="store_true", help="also time the page, in Chromium")
     options = parser.parse_args()
-    names = [f"node-{index + 1:03}" for index in range(options.nodes)]
+    organisations = options.organisations or options.nodes
+    names = [f"node-{index + 1:03}@site-{index % organisations + 1}" for index in range(options.nodes)]
     with tempfile.TemporaryDirectory() as folder, closing(Puppets(Path(folder), names)) as puppets:
         puppets.start_task(options.groups, scored_by="sites" if options.sites else "shared")
         while puppets.task.head.number < options.versions:
