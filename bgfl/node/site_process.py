@@ -60,7 +60,7 @@ class SiteProcess:
                 supervisor.start("IPFS", kubo)
                 threading.Thread(target=self._copy.keep, args=(stopped,), name="copy", daemon=True).start()
                 log.info("IPFS is at %s%s", kubo.url, "" if self._site.datasets else ". With no data, no node runs")
-                self._supervise(supervisor)
+                self._supervise(supervisor, kubo)
         finally:
             stopped.set()
 
@@ -95,15 +95,17 @@ class SiteProcess:
         )
         return SiteKubo(site.ipfs_folder, self._identity, self._copy.with_newcomers, api_port=api.port, **swarm)
 
-    def _supervise(self, supervisor: Supervisor) -> NoReturn:
+    def _supervise(self, supervisor: Supervisor, kubo: SiteKubo) -> NoReturn:
         has_node, started_with = False, self._whereabouts()
         while not self._node.is_refused:
             if not has_node and (has_node := bool(self._watch.current().datasets)):
                 supervisor.start("the node", self._node)
             with suppress(InputError):  # the file may be half copied
-                if started_with != (started_with := self._whereabouts()) and has_node:
-                    log.info("the consortium has a new host or new contracts, so the node starts again")
-                    self._node.start()
+                if started_with != (started_with := self._whereabouts()):
+                    log.info("the consortium has a new host or new contracts, so IPFS and the node start again")
+                    kubo.start()  # its tunnels lead to the former relay
+                    if has_node:
+                        self._node.start()
             supervisor.revive()
             supervisor.rotate_logs()
             time.sleep(_LOOK_SECONDS)

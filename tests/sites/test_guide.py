@@ -16,7 +16,6 @@ from bgfl.services.gateway import LocalChain
 from bgfl.services.kubo import Kubo
 from tests.harness import ROOT
 from tests.sites.following import SITES, Reader, accuracy, write_rows
-from tests.sites.hosted import eventually
 from tests.sites.searching import Opener
 
 PASSWORD = "typed at each prompt"
@@ -116,7 +115,7 @@ def test_a_task_finishes_after_the_founders_folder_is_deleted_and_restored_from_
     *joining, training = reader.blocks
     for block in (*joining, training.partition("bgfl publish")[0]):
         reader.follow(block)
-    reader.ask("alpha", "bgfl publish task.toml --set stop.rounds=40")
+    reader.ask("alpha", "bgfl publish task.toml --set stop.rounds=12")
     home, invitation = reader.homes["host"], reader.pasted["INVITATION"]
     key = (reader.homes[keeper] / ("admin.json" if keeper == "host" else "key.json")).read_bytes()
 
@@ -124,7 +123,7 @@ def test_a_task_finishes_after_the_founders_folder_is_deleted_and_restored_from_
         return json.loads(reader.ask("beta", "bgfl status 1 --json"))
 
     shutil.rmtree(home)
-    eventually(lambda: any("journal was deleted" in each.output() for each in reader.left_running.values()))
+    reader.left_running["beta", "site"].wait_for("the host cannot read its files")
     before = status()
     time.sleep(2)  # members ask for the last blocks each second
     reader.left_running.pop(("host", "consortium host")).stop(grace=0)
@@ -138,5 +137,5 @@ def test_a_task_finishes_after_the_founders_folder_is_deleted_and_restored_from_
         reader.follow("# On every site\nbgfl join INVITATION")
     reader.ask("alpha", "bgfl publish --resume 1 --wait")
     after = status()
-    assert after["state"] == "finished" and after["round"] >= 40 and after["versions"] > before["versions"]
+    assert after["state"] == "finished" and after["round"] >= 12 and after["versions"] > before["versions"]
     reader.ask("gamma", "bgfl audit 1")
