@@ -19,6 +19,7 @@ _MEASURE = r"[(+\-−$€£¥ ]{0,3}\d[\d.,' ]*(\s?[%‰°$€£)-]\D{0,3}|\s\D{
 """A number in a notation that is not read, such as 12 kg or $1,200. As a category it would quietly be useless."""
 _GLUED_UNIT = rf"{_MEASURE}|\d+[a-z]{{1,4}}"
 _FEW_CODES = 3
+KNOT_SHARES = np.linspace(0.02, 0.98, 13)
 CLIP = 20.0
 """Standardised inputs end here, so that one wild reading cannot wreck a step."""
 
@@ -68,7 +69,15 @@ def fit_column(table: Table, name: str, data: DataSettings) -> Column | None:
     if kind == "date":
         trend = bool(np.ptp(values[~missing]) >= DAYS_FOR_A_TREND)
         column = column.model_copy(update={"trend": trend, "cycles": cycles_in(values)})
+    elif data.scale:
+        column = with_knots(column, np.quantile(values[~missing], KNOT_SHARES, method="nearest"))
     return column if column.width else None
+
+
+def with_knots(column: Column, quantiles: Array) -> Column:
+    """A column with two values gains nothing from them."""
+    knots = np.unique(((quantiles - column.mean) / column.scale).clip(-CLIP, CLIP).round(3))
+    return column.model_copy(update={"knots": tuple(knots.tolist())}) if len(knots) > 2 else column
 
 
 def encode_column(table: Table, column: Column, data: DataSettings, out: Array) -> None:

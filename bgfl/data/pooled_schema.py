@@ -1,11 +1,12 @@
 """A schema from the sites' pooled statistics, for a publisher that has no rows."""
 
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from bgfl.data.cells import in_natural_order, label_key, name_key
-from bgfl.data.columns import MOST_CATEGORIES, usable_scale
+from bgfl.data.columns import KNOT_SHARES, MOST_CATEGORIES, usable_scale, with_knots
 from bgfl.data.preprocessing import table_schema
 from bgfl.data.raw import listed, quoted
 from bgfl.data.targets import class_fields, label, several_fields
@@ -13,7 +14,9 @@ from bgfl.protocol.errors import DataError
 from bgfl.protocol.learning_settings import DataSettings
 from bgfl.protocol.schema import Column, Scaling, Schema, Target
 from bgfl.protocol.statistics import ColumnStatistics, Spread, Statistics
+from bgfl.protocol.tensors import Array
 
+_SHOWN_SHARE = 0.8
 _WITHHELD = "A site withholds what covers fewer rows than its `min_rows`"
 
 
@@ -87,7 +90,20 @@ def _column(pooled: ColumnStatistics, rows: int, data: DataSettings) -> Column |
     mean, scale = _scaling(pooled.spread if data.scale or pooled.kind == "date" else None)
     dates = pooled.model_dump(include={"trend", "cycles"}) if pooled.kind == "date" else {}
     column = Column(name=pooled.name, kind=pooled.kind, mean=mean, scale=scale, marks_missing=pooled.gaps > 0, **dates)
+    if pooled.kind == "number" and data.scale:
+        column = with_knots(column, _quantiles(pooled.spread, rows - pooled.gaps))
     return column if column.width else None
+
+
+def _quantiles(spread: Spread, rows: int) -> Array:
+    """From the histogram, unless the sites withheld much of it."""
+    if sum(spread.bins.values()) <= _SHOWN_SHARE * max(0, rows):
+        return spread.mean + spread.deviation * np.array([NormalDist().inv_cdf(share) for share in KNOT_SHARES])
+    starts, counts = np.array(sorted(spread.bins.items()), np.float64).T
+    if len(starts) > 2:
+        below = np.column_stack([counts.cumsum() - counts, counts.cumsum()]).ravel() / counts.sum()
+        starts = np.interp(KNOT_SHARES, below, np.column_stack([starts, starts + 1]).ravel())
+    return np.ldexp(starts, spread.exponent)
 
 
 def _with_categories(column: Column, pooled: ColumnStatistics, rows: int) -> Column:

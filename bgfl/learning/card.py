@@ -19,6 +19,7 @@ _PRIVATE = (
     "sites' row counts, or weights that the task started from."
 )
 _NOT_PRIVATE = "Trained without differential privacy, so the weights may reveal rows that they were trained on."
+_CALIBRATED = "Every class counts equally, so a rare class is predicted even where it is not the likeliest."
 _BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
 
 _UPDATES = {
@@ -99,7 +100,7 @@ def model_card(blueprint: Blueprint, origin: Provenance) -> str:
     sections = [
         f"# {_plain(origin.name)}",
         *_purpose(schema),
-        *([_BALANCED] if schema.class_weights else []),
+        *([_CALIBRATED if schema.calibrates else _BALANCED] if schema.class_weights else []),
         *_tuning(origin.tuning),
         "## How it was made",
         *_making(origin),

@@ -23,11 +23,12 @@ _TYPES = {
     "category": "string",
     "date": "float64: seconds since 1970-01-01 UTC, with NaN for a missing date",
 }
+_BALANCED = "the probabilities are softmax(logits - log(class_weights)), and the prediction has the largest logit"
 _WINDOW = "the features of a unit's last rows in time, oldest first; its first row stands in for those before it"
 
 
-def output_name(schema: Schema) -> str:
-    name = "prediction" if schema.kind == "regression" else "probabilities"
+def output_name(schema: Schema, name: str = "") -> str:
+    name = name or ("prediction" if schema.kind == "regression" else "probabilities")
     return f"model_{name}" if any(column.name == name for column in schema.columns) else name
 
 
@@ -37,6 +38,8 @@ def describe(schema: Schema) -> dict[str, Any]:
     if not schema.own.takes_x:
         return {"rule": "only the model's own code knows its inputs and outputs"}
     output = {"name": output_name(schema), "shape": ["rows", schema.outputs], "classes": list(schema.classes)}
+    if schema.calibrates:
+        output |= {"class_weights": list(schema.class_weights), "rule": _BALANCED}
     shape = ["rows", *schema.input_shape]
     description: dict[str, Any] = {
         "columns": [

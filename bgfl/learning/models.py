@@ -1,7 +1,7 @@
 """Networks. Each built-in one is an `nn.Sequential`, so that it can be cut between any two layers."""
 
 from collections.abc import Callable
-from itertools import pairwise, starmap
+from itertools import accumulate, pairwise, starmap
 from math import prod
 from operator import mul
 from typing import Any
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from bgfl.data.model_file import ModelError, blamed, call_builder
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.limits import MAX_MODEL_BYTES, MIB
-from bgfl.protocol.schema import Blueprint, Schema
+from bgfl.protocol.schema import Blueprint, Column, Schema
 
 _BY_LAYOUT = {"flat": "mlp", "series": "lstm", "image": "cnn2d"}
-_WIDE = 256
+_WIDE, _MOST_RAMPS, _LARGEST_SQUARE = 256, 600, 4.0
 
 
 class Arrange(nn.Module):
@@ -29,13 +29,33 @@ class Arrange(nn.Module):
         return (x.movedim(-1, 1) if self.channels_last else x).reshape(-1, *self.shape)
 
 
-class WithSquares(nn.Module):
-    """Each input, and its centred square. 'Too far from normal, either way' is then as easy to learn as 'too high'."""
+class Expand(nn.Module):
+    """Each input, its centred square, and for a number a ramp between each two of its knots.
 
-    MOST = 4.0
+    With squares, 'too far from normal, either way' is as easy to learn as 'too high'. With ramps, so are thresholds and
+    skewed columns, as for a tree (Gorishniy et al., 2022, piecewise linear encoding).
+    """
+
+    def __init__(self, columns: tuple[Column, ...]) -> None:
+        super().__init__()
+        *starts, width = accumulate((column.width for column in columns), initial=0)
+        stride = 1 + sum(len(column.knots) for column in columns) // _MOST_RAMPS
+        ramps = [
+            (start, (low + high) / 2, 1 / (high - low))
+            for start, column in zip(starts, columns, strict=True)
+            for low, high in pairwise(column.knots[::stride])
+            if low < high
+        ]
+        sources, middles, slopes = torch.tensor(ramps).reshape(-1, 3).T.contiguous()
+        self.sources = nn.Buffer(sources.long(), persistent=False)
+        self.middles, self.slopes = (nn.Buffer(each.clone(), persistent=False) for each in (middles, slopes))
+        self.width = 2 * width + len(ramps)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x, (0.5 * x * x - 0.5).clamp(max=self.MOST)], dim=1)
+        parts = [x, (0.5 * x * x - 0.5).clamp(max=_LARGEST_SQUARE)]
+        if len(self.sources):
+            parts.append(((x.index_select(1, self.sources) - self.middles) * self.slopes).clamp(-0.5, 0.5))
+        return torch.cat(parts, dim=1)
 
 
 class LastState(nn.Module):
@@ -54,7 +74,7 @@ def network_kind(blueprint: Blueprint) -> str:
     return _BY_LAYOUT[blueprint.data_schema.layout] if blueprint.model.kind == "auto" else blueprint.model.kind
 
 
-def takes_squares(blueprint: Blueprint) -> bool:
+def is_table_mlp(blueprint: Blueprint) -> bool:
     """Whether this is the mlp on the standardised rows of a table that is not wide."""
     schema = blueprint.data_schema
     is_table = bool(schema.columns) and schema.layout == "flat" and schema.data.scale
@@ -65,8 +85,9 @@ def build_network(blueprint: Blueprint) -> nn.Sequential:
     schema = blueprint.data_schema
     body = {"mlp": _mlp, "cnn1d": _cnn1d, "cnn2d": _cnn2d, "lstm": _lstm}[network_kind(blueprint)]
     layers, width, hidden = body(schema)
-    if takes_squares(blueprint):
-        layers, width = [WithSquares()], 2 * width
+    if is_table_mlp(blueprint):
+        expand = Expand(schema.columns)
+        layers, width = [expand], expand.width
     widths = (width, *(blueprint.model.hidden or hidden), schema.outputs)
     if 4 * sum(starmap(mul, pairwise(widths))) > MAX_MODEL_BYTES:
         raise InputError(f"dense layers of widths {widths} exceed the limit of {MAX_MODEL_BYTES // MIB} MiB")

@@ -16,6 +16,7 @@ from bgfl.learning.autograd import usual_outputs
 from bgfl.learning.export import ONNX, write_whole
 from bgfl.learning.interface import describe, output_name
 from bgfl.learning.onnx_inputs import ENCODED, encoding_graph
+from bgfl.learning.scores import logit_shift
 from bgfl.learning.trained import TrainedModel
 from bgfl.protocol.errors import InputError
 from bgfl.protocol.schema import Schema
@@ -31,12 +32,13 @@ class _Answering(nn.Module):
         self.network, self._schema = network, schema
         self.means = nn.Buffer(torch.tensor([target.mean for target in schema.all_targets]))
         self.scales = nn.Buffer(torch.tensor([target.scale for target in schema.all_targets]))
+        self.shift = nn.Buffer(torch.from_numpy(logit_shift(schema)))
 
     def forward(self, x: Tensor) -> Tensor:
         outputs = usual_outputs(self.network, x, self._schema).float()
         if self._schema.kind == "regression":
             return outputs * self.scales + self.means
-        return outputs.softmax(1) if self._schema.classes else outputs.sigmoid()
+        return (outputs - self.shift).softmax(1) if self._schema.classes else outputs.sigmoid()
 
 
 def export_onnx(folder: Path) -> Path:
@@ -54,11 +56,24 @@ def export_onnx(folder: Path) -> Path:
     graph.node.append(last)
     graph.output[0].name = output_name(schema)
     whole = onnx.compose.merge_graphs(encoding_graph(schema), graph, [(ENCODED, graph.input[0].name)])
+    if schema.calibrates:
+        _add_prediction(whole, schema)
     network.graph.CopyFrom(whole)
     onnx.helper.set_model_props(network, {"bgfl": json.dumps(describe(schema))})
     onnx.checker.check_model(network)
     write_whole(folder, {ONNX: network.SerializeToString()})
     return folder / ONNX
+
+
+def _add_prediction(graph: onnx.GraphProto, schema: Schema) -> None:
+    """Where classes are balanced, the predicted one need not be the likeliest."""
+    name, node = output_name(schema, "prediction"), onnx.helper.make_node
+    constants = {"bgfl/weights": np.float32(schema.class_weights), "bgfl/classes": np.array(schema.classes, object)}
+    graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), key) for key, v in constants.items())
+    graph.node.append(node("Mul", [output_name(schema), "bgfl/weights"], ["bgfl/balanced"]))
+    graph.node.append(node("ArgMax", ["bgfl/balanced"], ["bgfl/index"], axis=1, keepdims=0))
+    graph.node.append(node("Gather", ["bgfl/classes", "bgfl/index"], [name]))
+    graph.output.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.STRING, ["rows"]))
 
 
 def _converted(module: nn.Module, schema: Schema) -> onnx.ModelProto:

@@ -1,6 +1,6 @@
 """Training settings that suit the data, for those that the user left open."""
 
-from bgfl.learning.models import takes_squares
+from bgfl.learning.models import is_table_mlp
 from bgfl.protocol.learning_settings import TrainingSettings
 from bgfl.protocol.schema import Blueprint
 
@@ -18,7 +18,7 @@ def suited_training(blueprint: Blueprint) -> TrainingSettings:
     """The built-in mlp on a table has a recipe of its own, made for Adam."""
     training = blueprint.training
     given = training.model_fields_set
-    if not takes_squares(blueprint) or training.optimizer == "sgd":
+    if not is_table_mlp(blueprint) or training.optimizer == "sgd":
         return training
     settled = given | ({"min_batches"} if "epochs" in given else set())
     return training.model_copy(update={name: value for name, value in _FOR_TABLES.items() if name not in settled})

@@ -12,6 +12,11 @@ def probabilities(outputs: Array) -> Array:
     return powers
 
 
+def logit_shift(schema: Schema) -> Array:
+    """What balancing added to each logit. The predicted class keeps it, and the probabilities do not."""
+    return np.log(schema.class_weights if schema.calibrates else np.ones(schema.outputs), dtype=np.float32)
+
+
 def two_logits(logits: Array) -> Array:
     """Those of no and of yes, from that of a label."""
     return np.column_stack([np.zeros_like(logits), logits])
@@ -30,9 +35,8 @@ def answers(schema: Schema, outputs: Array) -> dict[str, Array]:
         names = [f"prediction_{target.name}" for target in schema.targets] or ["prediction"]
         return dict(zip(names, quantities(schema, outputs).T, strict=True))
     if schema.kind == "classification":
-        shares = {
-            f"probability_{name}": each for name, each in zip(schema.classes, probabilities(outputs).T, strict=True)
-        }
+        chances = probabilities(outputs - logit_shift(schema))
+        shares = {f"probability_{name}": each for name, each in zip(schema.classes, chances.T, strict=True)}
         return {"prediction": np.array(schema.classes, object)[outputs.argmax(axis=1)], **shares}
     columns = {}
     for target, logits in zip(schema.targets, outputs.T, strict=True):

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bgfl.learning.models import Arrange, WithSquares
+from bgfl.learning.models import Arrange, Expand
 from bgfl.protocol.schema import Schema
 from bgfl.protocol.tensors import Tensors
 
 MOST_PARAMETERS = 1_000_000
 _KEPT_PASSES = 4
 _TAPS = 3
-_LAYERS = (Arrange, WithSquares, nn.Flatten, nn.Linear, nn.Conv1d, nn.ReLU)
+_LAYERS = (Arrange, Expand, nn.Flatten, nn.Linear, nn.Conv1d, nn.ReLU)
 Call = Callable[[], object]
 
 
@@ -110,8 +110,8 @@ class Unrolled:
                 self._dense(run, index, layer.in_channels * _TAPS)
             elif isinstance(layer, nn.Linear):
                 self._dense(run, index, layer.in_features)
-            elif isinstance(layer, WithSquares):
-                _squares(run)
+            elif isinstance(layer, Expand):
+                _expand(run, layer)
             elif isinstance(layer, nn.ReLU):
                 run.forward.append(run.output.relu_)
                 assert run.gradient is not None
@@ -135,14 +135,11 @@ class Unrolled:
         run.output, run.gradient = output, gradient
 
 
-def _squares(run: _Pass) -> None:
+def _expand(run: _Pass, layer: Expand) -> None:
     """As the first layer it needs no backward pass."""
-    x, both = run.output, run.output.repeat(1, 2)
-    values, squares = both.chunk(2, dim=1)
-    run.forward.append(partial(values.copy_, x))
-    run.forward.append(partial(torch.addcmul, torch.tensor(-0.5), x, x, value=0.5, out=squares))
-    run.forward.append(partial(squares.clamp_, max=WithSquares.MOST))
-    run.output = both
+    x, expanded = run.output, torch.empty(len(run.output), layer.width)
+    run.forward.append(lambda: expanded.copy_(layer.forward(x)))
+    run.output = expanded
 
 
 def _windows(run: _Pass, rows: int, channels: int) -> None:

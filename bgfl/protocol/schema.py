@@ -39,6 +39,8 @@ class Column(Record):
     cycles: tuple[Cycle, ...] = ()
     rare_share: float = 0.0
     """About how many of an ordinary file's rows have none of the categories."""
+    knots: tuple[float, ...] = Field((), max_length=100)
+    """Standardised quantiles of a number, in order. The built-in mlp sees where a value lies between each two."""
 
     @property
     def width(self) -> int:
@@ -100,6 +102,8 @@ class Schema(Record):
     scaling: Scaling | None = None
     classes: tuple[str, ...] = ()
     class_weights: tuple[PositiveFloat, ...] = ()
+    calibrates: bool = False
+    """Whether training shifts the logits by `class_weights`, and the probabilities that users get undo that."""
     target_mean: float = 0.0
     target_scale: PositiveFloat = 1.0
     targets: tuple[Target, ...] = ()

@@ -47,6 +47,9 @@ def plan_blueprint(settings: TaskSettings, validation: Source) -> Blueprint:
 def blueprint_for(settings: TaskSettings, schema: Schema) -> Blueprint:
     """A task that goes on from an exported model keeps its network, and its encoding as far as the data allows."""
     model = settings.model
+    if settings.privacy.guarantee:  # each further weight takes its own noise
+        columns = tuple(column.model_copy(update={"knots": ()}) for column in schema.columns)
+        schema = schema.model_copy(update={"columns": columns})
     if earlier := _earlier(model):
         schema = _continued(schema, earlier.blueprint.data_schema)
         if _is_open(model):
@@ -144,7 +147,9 @@ def _with_own_functions(schema: Schema, code: bytes | None) -> Schema:
         )
     own = own.model_copy(update={"takes_x": schema.kind != "custom"})
     # Updates are judged by the loss that the loop minimises, and a loop of its own knows of no balancing.
-    return schema.model_copy(update={"own": own} | ({"class_weights": ()} if own.trains else {}))
+    weights = () if own.trains else schema.class_weights
+    calibrates = bool(weights) and "loss" not in functions
+    return schema.model_copy(update={"own": own, "class_weights": weights, "calibrates": calibrates})
 
 
 def _about_code(blueprint: Blueprint, code: bytes) -> list[str]:

@@ -60,7 +60,7 @@ class Planner:
         if any(column.categories for column in schema.columns) and not settings.privacy.guarantee:
             self.note("Asking the sites for their categories.")
             try:
-                schema = with_sites_categories(schema, self._pooled(settings, _CATEGORY_SECONDS))
+                schema = with_sites_categories(schema, self._pooled(settings, _CATEGORY_SECONDS, histograms=False))
             except InputError as error:
                 self.note(f"The model will know only the categories of {source.origin}, since {error}")
         with self.working:
@@ -74,7 +74,7 @@ class Planner:
         self.note("No validation rows are shared, so each site scores on its own. Asking for their statistics.")
         code = model_code(settings.model)
         try:
-            pooled = self._pooled(settings, settings.selection.window)
+            pooled = self._pooled(settings, settings.selection.window, histograms=True)
         except NoStatisticsError as error:
             raise NoStatisticsError(f"{error}\nA task can also do without them. {_GIVE_EXAMPLE}.") from None
         if settings.privacy.guarantee:
@@ -86,14 +86,14 @@ class Planner:
             with _made_up(pooled, settings, code) as source:
                 return _draft_as_given(settings, source, pooled)
 
-    def _pooled(self, settings: TaskSettings, seconds: float) -> Statistics:
+    def _pooled(self, settings: TaskSettings, seconds: float, histograms: bool) -> Statistics:
         asker = Asker(self.signer(), self.kubo, min(seconds, settings.selection.window))
         functions = run_model_file(code := model_code(settings.model)).keys()
         is_client = "make_client" in functions
         reader = self.kubo.add(code) if code and "load_data" in functions and not is_client else None
         fields = {"dataset": settings.dataset, "data": settings.data, "code": reader, "for_client": is_client}
         question = Question.from_user(fields, "the task")
-        found = survey(asker, question, settings.selection.participants, histograms=settings.data.cap is not None)
+        found = survey(asker, question, settings.selection.participants, histograms)
         for text in found.notes:
             self.note(text)
         return found.pooled

@@ -8,13 +8,16 @@ import pandas as pd
 import pytest
 
 from bgfl.data.preprocessing import encode
+from bgfl.data.sources import source_of
 from bgfl.learning.approval import approve
 from bgfl.learning.export import export_model, load_export
 from bgfl.learning.learner import Learner
 from bgfl.learning.onnx_export import export_onnx
 from bgfl.learning.predict import predict
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.task import code_digest
+from bgfl.publisher.drafting import draft_task
 
 OWN = b"""
 from torch import nn
@@ -145,6 +148,25 @@ def test_onnxruntime_on_raw_columns_matches_predict(table, exported, run_onnx, o
     expected = numbers_in(predictions(folder, new.to_csv(index=False)))
     np.testing.assert_allclose(run_onnx(folder, raw_columns(folder, new)), expected, rtol=1e-4, atol=1e-5)
     assert sys.prefix.encode() not in (folder / "model.onnx").read_bytes()
+
+
+def test_a_balanced_model_finds_the_rare_class_and_still_gives_its_true_chance(provenance, run_onnx, tmp_path):
+    import onnxruntime
+
+    random = np.random.default_rng(0)
+    heat = random.uniform(0, 100, 6000)
+    frame = pd.DataFrame({"heat": heat, "broken": np.where(random.random(6000) < 0.3 * (heat > 80), "yes", "no")})
+    settings = TaskSettings().changed({"data.target": "broken", "training.batch_size": 500, "training.epochs": 10})
+    draft, folder = draft_task(settings, source_of(frame, settings.data)), tmp_path / "out"
+    learner = draft.start.learner
+    export_model(folder, learner.blueprint, learner.train(draft.start.weights, draft.validation, 0), {}, provenance)
+    predicted = predictions(folder, frame.to_csv(index=False))
+    chances = numbers_in(predicted)
+    assert chances[heat > 85, 1].mean() == pytest.approx(0.3, abs=0.05) and chances[heat < 70, 1].max() < 0.02
+    assert {*predicted.prediction[heat > 85]} == {"yes"}
+    np.testing.assert_allclose(run_onnx(folder, {"heat": heat}), chances, atol=1e-5)
+    (labels,) = onnxruntime.InferenceSession(folder / "model.onnx").run(["prediction"], {"heat": heat})
+    assert labels.tolist() == predicted.prediction.tolist()
 
 
 def test_a_column_may_have_any_name(table, exported, run_onnx):

@@ -71,7 +71,7 @@ def drafted(folder, monkeypatch, changes, code=None):
     question = Question(dataset="default", data=settings.data, for_client=is_client)
     reader = code.encode() if code and not is_client else None
     found = summarised(path, Dataset(path=path, publishers=()), question, reader)
-    monkeypatch.setattr(Planner, "_pooled", lambda *_: found)
+    monkeypatch.setattr(Planner, "_pooled", lambda *_, **__: found)
     draft = Planner(None, None, print, nullcontext()).without_rows(settings)
     return draft, read_site_rows(path, draft.schema, draft.start.code, "secret", HoldOut(1, 10))
 

@@ -42,6 +42,12 @@ def test_the_schema_knows_every_sites_categories_and_their_common_mean():
     assert (schema.classes, schema.default_metric) == (("0", "1"), "balanced_accuracy")
 
 
+def test_knots_follow_a_skewed_column():
+    frame = plant(rows=20_000).assign(heat=np.random.default_rng(0).exponential(size=20_000))
+    heat = schema_from(pooled(frame)[0], DATA).columns[0]
+    assert heat.mean + heat.scale * heat.knots[6] == pytest.approx(frame.heat.median(), abs=0.05)
+
+
 def test_how_extreme_one_value_is_changes_nothing():
     one, other = plant(), plant()
     one.loc[7, "heat"], other.loc[7, "heat"] = 1e4, 987654321
