@@ -366,7 +366,8 @@ class Task:
     def reason(self) -> str | None:
         """Why it ended, as the rest of a sentence."""
         if self.ending == Ending.NOTHING_ACCEPTED and (faults := Counter(self._faults())):
-            return "training failed at " + ", and at ".join(f"{n} of its nodes with {why}" for why, n in faults.items())
+            causes = ", and at ".join(f"{n} of its nodes with {why}" for why, n in faults.items())
+            return f"training failed at {causes}" + "; lower the learning rate" * ("TrainingDivergedError" in faults)
         if self.ending == Ending.NEVER_GROUPED and any(claim.masks for claim in self.claims.values()):
             return f"its publisher formed no groups, and {TOO_FEW}"
         needs, offered = self.requirements, sum(claim.compute for claim in self.claims.values())

@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _CHECKED_ROWS, _USUAL_SHARE = 64, 0.9
 _HIGH_LOSS, _HUGE_OUTPUT, _GROWTH = 3, 1000, 2
+_HIGH_BUILT_IN_LOSS = 1.5
+"""A task's own network gets more room, since young BatchNorm statistics can raise its loss for a while."""
 
 
 class TrainingDivergedError(BgflError):
@@ -91,10 +93,11 @@ class Learner:
         if not len(some := rows.spread(_CHECKED_ROWS)):
             return
         loss, output = self._sizes(trained, some)
-        if loss <= _HIGH_LOSS and output <= _HUGE_OUTPUT:
+        high = _HIGH_BUILT_IN_LOSS if self._is_built_in else _HIGH_LOSS
+        if loss <= high and output <= _HUGE_OUTPUT:
             return
         base_loss, base_output = self._sizes(base, some)
-        if loss > max(_HIGH_LOSS, _GROWTH * base_loss) or output > max(_HUGE_OUTPUT, _GROWTH * base_output):
+        if loss > max(high, _GROWTH * base_loss) or output > max(_HUGE_OUTPUT, _GROWTH * base_output):
             raise TrainingDivergedError(
                 f"training diverged: the loss on its own rows went from {base_loss:.3g} to {loss:.3g}, and the "
                 f"largest output from {base_output:.3g} to {output:.3g}. Lower the learning rate"
@@ -141,6 +144,10 @@ class Learner:
         return self._own.predict(given)
 
     @property
+    def _is_built_in(self) -> bool:
+        return not self._functions.keys() - {"load_data"}
+
+    @property
     def _gives_outputs(self) -> bool:
         """A task's own evaluation may put a quantity back into its units, unseen."""
         own = self._schema.own
@@ -165,7 +172,10 @@ class Learner:
         """The loss, where about 1 is that of knowing nothing, and the largest output."""
         if self._gives_outputs:
             outputs, losses = self.evaluate(weights, rows)
-            usual = np.sort(losses)[: math.ceil(_USUAL_SHARE * len(losses))]  # one rare row may outweigh the rest
+            if self._is_built_in:  # unbalanced again, or one rare row might outweigh the rest
+                usual = losses / np.take(self._schema.class_weights, rows.y) if self._schema.class_weights else losses
+            else:
+                usual = np.sort(losses)[: math.ceil(_USUAL_SHARE * len(losses))]
             sizes = usual.mean(), np.abs(outputs).max()
         else:
             sizes = self._own_scores(weights, rows)["loss"] / self._schema.scale_of("loss"), 0
