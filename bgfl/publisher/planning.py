@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from bgfl.chain.client import Chain
 from bgfl.data.model_file import run_model_file
 from bgfl.data.pooled_schema import schema_from, with_sites_categories
@@ -109,7 +111,8 @@ def _made_up(pooled: Statistics, settings: TaskSettings, code: bytes | None) -> 
     try:
         with TemporaryDirectory() as folder:
             if pooled.form.holder == "file":
-                yield read_source(StandIns(pooled).write(Path(folder, "made-up")), settings.data, code)
+                source = read_source(StandIns(pooled).write(Path(folder, "made-up")), settings.data, code)
+                yield source.take(np.arange(len(source)))  # a part gets a copy that outlasts the folder
             else:
                 yield made_up(pooled, settings.data)
     except (InputError, TypeError, ValueError) as error:

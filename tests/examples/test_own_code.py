@@ -50,6 +50,23 @@ def test_a_flower_client_trains_without_flower_and_passes_the_audit(trial, tmp_p
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(("name", "data"), [("images", "digits"), ("flower", "digits.csv")])
+def test_own_code_runs_masked_with_no_shared_rows_and_passes_the_audit(trial, tmp_path, name, data):
+    example = prepared(name, tmp_path)
+    settings = read_task_file(example / "task.toml").changed(
+        {"validation": "sites", "aggregation": "masked", "groups.count": 1, "stop.rounds": 3}
+    )
+    source = read_source(example / data, settings.data, model_code(settings.model))
+    trial.add_nodes(3, settings.model_dump(exclude_unset=True), data=source)
+    client = trial.members.client
+    client.wait(number := client.publish(settings))
+    trial.task = client.reader.state.task(number)
+    assert trial.task.is_masked and client.store(trial.task).large_tensors(trial.task.validation, 1000) == {}
+    assert client.scores(number).pooled["accuracy"] > 0.8
+    assert trial.audit().passed
+
+
+@pytest.mark.long
 def test_the_flower_client_gives_the_same_weights_under_real_flower(trial, tmp_path):
     check_isolation()
     example, environment = prepared("flower", tmp_path), tmp_path / "flower-environment"
@@ -127,7 +144,11 @@ def test_a_node_with_ten_times_the_files_takes_no_more_memory(trial, tmp_path):
     )
 
     def site(index):
-        return {"datasets": {"default": {"path": tmp_path / ("usual", "large")[index], "publishers": ["*"]}}}
+        return {
+            "datasets": {
+                "default": {"path": tmp_path / ("usual", "large")[index], "publishers": ["*"], "open_updates": True}
+            }
+        }
 
     task = trial.launch(2, settings, data=source, site=site)
     trial.finish()

@@ -9,6 +9,7 @@ from bgfl.data.site_rows import HoldOut, read_site_rows
 from bgfl.node.site import Dataset
 from bgfl.node.surveys import summarised
 from bgfl.protocol.errors import InputError
+from bgfl.protocol.screening.sites import View
 from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.statistics import Question
 from bgfl.publisher.planning import Planner
@@ -78,10 +79,11 @@ def drafted(folder, monkeypatch, changes, code=None):
 
 def check_learns(draft, rows):
     start = draft.start
+    assert draft.rules(0).vote_seconds
     own, trained = OwnRows(draft.schema, lambda: start.learner, rows), start.learner.train(start.weights, rows, 0)
     assert (len(rows), len(rows.held_out)) == pytest.approx((340, 60), abs=5)
     assert own.metrics(trained)["loss"] < own.metrics(start.weights)["loss"]
-    assert not own.judge_of(start.weights)(trained)
+    assert own.judge_of(start.weights)(trained) != View.HARMFUL
     assert own.objects_to({name: np.full_like(each, np.nan) for name, each in trained.items()}, trained, start.weights)
 
 
