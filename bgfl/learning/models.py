@@ -41,20 +41,22 @@ class Expand(nn.Module):
         *starts, width = accumulate((column.width for column in columns), initial=0)
         stride = 1 + sum(len(column.knots) for column in columns) // _MOST_RAMPS
         ramps = [
-            (start, (low + high) / 2, 1 / (high - low))
+            (start, low, 1 / (high - low))
             for start, column in zip(starts, columns, strict=True)
             for low, high in pairwise(column.knots[::stride])
             if low < high
         ]
-        sources, middles, slopes = torch.tensor(ramps).reshape(-1, 3).T.contiguous()
+        sources, lows, slopes = torch.tensor(ramps).reshape(-1, 3).T.contiguous()
         self.sources = nn.Buffer(sources.long(), persistent=False)
-        self.middles, self.slopes = (nn.Buffer(each.clone(), persistent=False) for each in (middles, slopes))
+        self.lows, self.slopes = (nn.Buffer(each.clone(), persistent=False) for each in (lows, slopes))
+        # Zero at the mean. Otherwise hundreds of ramps would act as one huge bias at a site with few classes.
+        self.centres = nn.Buffer((-lows * slopes).clamp(0, 1), persistent=False)
         self.width = 2 * width + len(ramps)
 
     def forward(self, x: Tensor) -> Tensor:
         parts = [x, (0.5 * x * x - 0.5).clamp(max=_LARGEST_SQUARE)]
         if len(self.sources):
-            parts.append(((x.index_select(1, self.sources) - self.middles) * self.slopes).clamp(-0.5, 0.5))
+            parts.append(((x.index_select(1, self.sources) - self.lows) * self.slopes).clamp(0, 1) - self.centres)
         return torch.cat(parts, dim=1)
 
 

@@ -8,10 +8,11 @@ _FOR_TABLES = {
     "epochs": 4,
     "batch_size": 64,
     "min_batches": 16,
-    "learning_rate": 0.008,
+    "learning_rate": 0.004,
     "warm_up": 8,
-    "weight_decay": 0.001,
 }
+_DECAY = {"optimizer": "adamw", "weight_decay": 0.5}
+"""Adam's own L2 penalty erases whatever a site's rows do not use, such as the classes that it lacks."""
 
 
 def suited_training(blueprint: Blueprint) -> TrainingSettings:
@@ -21,4 +22,6 @@ def suited_training(blueprint: Blueprint) -> TrainingSettings:
     if not is_table_mlp(blueprint) or training.optimizer == "sgd":
         return training
     settled = given | ({"min_batches"} if "epochs" in given else set())
-    return training.model_copy(update={name: value for name, value in _FOR_TABLES.items() if name not in settled})
+    is_adam = training.optimizer == "adam" and given & _DECAY.keys()
+    recipe = _FOR_TABLES if is_adam else _FOR_TABLES | _DECAY
+    return training.model_copy(update={name: value for name, value in recipe.items() if name not in settled})

@@ -33,7 +33,7 @@ def test_every_commented_setting_is_valid(init, tmp_path):
     init("--target", "failure")
     file = tmp_path / "task.toml"
     file.write_text(re.sub(r"(?m)^# (\w+ = )", r"\1", file.read_text()))
-    assert read_task_file(file).training.learning_rate == 0.008
+    assert read_task_file(file).training.learning_rate == 0.004
 
 
 def test_paths_are_written_from_the_task_files_folder(init, tmp_path):
