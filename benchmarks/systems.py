@@ -61,6 +61,7 @@ class Bgfl:
         round_ends = sorted(seconds for number, seconds in ends.items() if number and number.is_integer())
         return _common(trial, outcome, round_ends) | {
             "validation": summary["validation"]["accuracy"],
+            "training_seconds": summary["history"][-1]["seconds"],
             "uplink_bytes": summary["bytes"]["uplink"],
             "accuracy": summary["test"]["accuracy"],
             "updates": sum(sum(each.values()) - each.get("absent", 0) for each in verdicts),

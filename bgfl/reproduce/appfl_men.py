@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from bgfl.reproduce import appfl_men_cnn
 from bgfl.reproduce.appfl_men_data import NODES, Deal
 from bgfl.reproduce.study import Curve, Study, mean_score
 from bgfl.testbed.faults.conditions import Conditions
@@ -23,6 +24,7 @@ TRAINING: Changes = {
 FEDAVG = TRAINING | {"strategy": "fedavg"}
 APPFL = TRAINING | {"step.weighting": "double", "imdus.claims": True, "imdus.reliability": True, "momentum": 0.9}
 COMPRESSED = APPFL | {"compression": "auto"}
+CNN = APPFL | {"model.file": appfl_men_cnn.__file__, "training.schedule": "cosine", "momentum": 0.7, "stop.rounds": 60}
 PRIVATE = FEDAVG | {"privacy.epsilon": 8, "training.batch_size": 128, "training.learning_rate": 1, "stop.rounds": 20}
 UNWAITING = APPFL | {"step.quorum": 0.6, "step.grace": 0.1}
 WATCHFUL = APPFL | {"step.silence": 0.5}
@@ -43,7 +45,14 @@ TABLE_2 = {0.2: 0.05, 0.3: 0.15, 0.4: 0.25, 0.5: 0.45, 0.6: 0.45, 0.7: 0.65, 0.8
 
 def reproduce(study: Study) -> None:
     runner = _Runner(study)
-    experiments = {"accuracy": _accuracy, "slow": _slow, "offline": _offline, "privacy": _privacy, "sweep": _sweep}
+    experiments = {
+        "cnn": _cnn,
+        "accuracy": _accuracy,
+        "slow": _slow,
+        "offline": _offline,
+        "privacy": _privacy,
+        "sweep": _sweep,
+    }
     for name, experiment in experiments.items():
         if study.wants(name):
             experiment(study, runner)
@@ -62,6 +71,13 @@ class _Runner:
         return self._study.run(f"{name}, seed {deal.seed}", scenario, deal.recalls)
 
 
+def _cnn(study: Study, runner: _Runner) -> None:
+    runs = runner.runs("APPFL-MEN, CNN", CNN)
+    pooled = statistics.fmean(deal.pooled_accuracy(CNN, POOLED_EPOCHS) for deal in runner.deals)
+    rows = [("Pooled rows", pooled), ("APPFL-MEN", mean_score(runs))]
+    study.table("Accuracy with a CNN", ("Method", "Test accuracy"), rows, "The paper reports 0.964.")
+
+
 def _accuracy(study: Study, runner: _Runner) -> None:
     methods = {"FedAvg": FEDAVG, "APPFL-MEN": APPFL, "APPFL-MEN, compressed": COMPRESSED}
     runs = {name: runner.runs(name, changes) for name, changes in methods.items()}
@@ -69,7 +85,7 @@ def _accuracy(study: Study, runner: _Runner) -> None:
     uplinks = {name: statistics.fmean(run.bytes.uplink for run in each) for name, each in runs.items()}
     rows = [(name, mean_score(runs[name]), sent / 1e6, uplinks["APPFL-MEN"] / sent) for name, sent in uplinks.items()]
     header = "Method", "Test accuracy", "Uplink MB", "Times fewer bytes"
-    study.table("Accuracy and bytes", header, [("Pooled rows", pooled, None, None), *rows], "The paper reports 0.964.")
+    study.table("Accuracy and bytes", header, [("Pooled rows", pooled, None, None), *rows])
     study.plot("Accuracy by round", "Round", "Validation accuracy", _curves(runs, lambda point: point.round))
     by_bytes = _curves(runs, lambda point: point.uplink / 1e6)
     study.plot("Accuracy by bytes", "Uplink MB", "Validation accuracy", by_bytes, log_x=True)

@@ -47,12 +47,14 @@ class Deal:
 
     def pooled_accuracy(self, changes: dict[str, object], epochs: int) -> float:
         """Of the same model, trained on all the nodes' rows in one place, at its best epoch on the validation rows."""
-        draft = draft_task(self.division(changes | {"training.epochs": 1}).settings, self._validation)
+        draft = draft_task(
+            self.division(changes | {"training.epochs": 1, "stop.rounds": epochs}).settings, self._validation
+        )
         shares = [encode(share, draft.schema) for share in self._shares]
         rows = Rows(np.concatenate([share.x for share in shares]), np.concatenate([share.y for share in shares]))
         learner, models = draft.start.learner, [draft.start.weights]
         for epoch in range(epochs):
-            models.append(learner.train(models[-1], rows, epoch))
+            models.append(learner.train(models[-1], rows, epoch, epoch + 1))
         best = max(reversed(models), key=lambda model: learner.metrics(model, draft.validation)["accuracy"])
         return learner.metrics(best, encode(self._test, draft.schema))["accuracy"]
 
@@ -60,5 +62,5 @@ class Deal:
         """The test accuracy on each class, of the model that a run left."""
         model = load_export(folder)
         test = encode(self._test, model.blueprint.data_schema)
-        predicted = Learner(model.blueprint).outputs(model.tensors, test.x).argmax(axis=1)
+        predicted = Learner(model.blueprint, code=model.code).outputs(model.tensors, test.x).argmax(axis=1)
         return {f"recall {label}": float(np.mean(predicted[test.y == label] == label)) for label in range(CLASSES)}

@@ -19,5 +19,5 @@ def test_mnist_is_dealt_as_in_the_paper():
 def test_the_quick_reproduction_writes_every_table_and_plot(tmp_path):
     public_data("mnist")
     results = bgfl_json("reproduce", "appfl-men", "--quick", "--out", tmp_path)
-    assert (len(results["tables"]), len(list(tmp_path.glob("*.png")))) == (5, 4)
-    assert results["tables"][0]["rows"][-1]["Times fewer bytes"] > 20
+    assert (len(results["tables"]), len(list(tmp_path.glob("*.png")))) == (6, 4)
+    assert results["tables"][1]["rows"][-1]["Times fewer bytes"] > 20
