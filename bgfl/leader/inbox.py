@@ -1,8 +1,10 @@
 """The leader's side of a synchronous step: it hands out work, takes in updates, and decides when to stop waiting."""
 
+import logging
 import math
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bgfl.chain.condition import SelectiveCondition
@@ -18,6 +20,8 @@ from bgfl.protocol.messages import SignedHeader, SignedOrder, SignedTicket, Step
 from bgfl.protocol.turn import Turn
 from bgfl.verify.appeals import check_header
 from bgfl.verify.masked_updates import offer_of
+
+log = logging.getLogger(__name__)
 
 _RECHECK_SECONDS = 0.1
 
@@ -169,8 +173,9 @@ class StepInbox:
             # With nobody in reach, a pause keeps the leader from filling the chain with empty turns.
             is_complete = not missing and (is_enough or bool(self._failed(turn)) or now >= began + settings.silence)
             if is_complete or now >= min(quorum_at + grace, began + settings.deadline):
+                self._note_absences(turn, self._asked - sent - self._failed(turn))
                 return updates
-            self._changed.wait(_RECHECK_SECONDS)
+            self._pause()
         raise NotLeaderError("the turn ended before its step did")
 
     def _worth_waiting_for(self, turn: Turn, place: StepId, updates: list[Update], *, is_enough: bool) -> set[int]:
@@ -190,7 +195,21 @@ class StepInbox:
         return task.is_masked and all(seat.number in turn.members for seat in list(task.seats.values()) if seat.group)
 
     def _is_alive(self, seat: int) -> bool:
-        return time.monotonic() - self._heard.get(seat, -math.inf) < self._settings.silence
+        silent_for = time.monotonic() - self._heard.get(seat, -math.inf)
+        return seat == self._session.seat.number or silent_for < self._settings.silence
+
+    def _pause(self) -> None:
+        """Time in which this process stood still is no silence of its members'."""
+        began = time.monotonic()
+        self._changed.wait(_RECHECK_SECONDS)
+        if (stalled := time.monotonic() - began - _RECHECK_SECONDS) > 0:
+            self._heard.update({seat: heard + stalled for seat, heard in list(self._heard.items())})
+
+    def _note_absences(self, turn: Turn, seats: Iterable[int]) -> None:
+        """Once, when a member begins to be missed."""
+        for seat in sorted(seat for seat in seats if not turn.members[seat].away):
+            why = "had not finished" if self._is_alive(seat) else f"was silent for {self._settings.silence:g} s"
+            log.info("task %d: the step closed without seat %d, which %s", self._session.task.number, seat, why)
 
     def _failed(self, turn: Turn) -> set[int]:
         return {seat for seat in self._asked if self._session.task.seats[seat].faulted_in == (turn.group, turn.number)}

@@ -24,7 +24,6 @@ from bgfl.protocol.messages import Action, SignedHeader, SignedOrder, SignedTick
 from bgfl.protocol.traffic import Meter
 
 TICKET, HEADER, WORK, NONCE = "bgfl-ticket", "bgfl-header", "bgfl-work", "bgfl-nonce"
-_ANSWERING_SECONDS = 2.5
 _REQUEST_LINE_BYTES = 100
 _REFUSALS: dict[int, type[BgflError]] = {
     HTTPStatus.CONFLICT: NotLeaderError,
@@ -39,7 +38,7 @@ def ping_seconds(session: TaskSession) -> float:
 
 def hold_seconds(session: TaskSession) -> float:
     """How long a request for work is held open. Its answer must come before the member takes it for silence."""
-    return max(ping_seconds(session), session.context.settings.step.silence - _ANSWERING_SECONDS)
+    return session.context.settings.step.silence / 2
 
 
 def sealed_text(session: TaskSession, message: Record) -> str:

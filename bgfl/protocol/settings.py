@@ -50,7 +50,9 @@ class StepSettings(Record):
     quorum: float = Field(0.6, ge=0, le=1, description="The share of members after which the grace begins.")
     grace: float = Field(5, ge=0, description="Seconds to wait after the quorum, or as long as it took if longer.")
     deadline: int = Field(600, ge=1, le=_WEEK, description="Seconds after which a step closes in any case.")
-    silence: float = Field(5, gt=0, description="Seconds without contact after which a node is taken to be down.")
+    silence: float = Field(
+        5, gt=0, description="Seconds without contact until a node counts as down; 1 more for each 8 MiB of model."
+    )
     decay: float = Field(0.95, gt=0, le=1, description="q: a late update counts q times less for each version of lag.")
     weighting: appfl.Weighting = None
 

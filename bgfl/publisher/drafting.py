@@ -19,6 +19,7 @@ from bgfl.split.network import LayerRow
 
 _SIGNIFICANT_DECIMALS = 6
 _LEAST_VOTE_SECONDS, _UPDATES_IN_A_STEP, _SLOWER_MACHINE = 15, 12, 20
+_BYTES_HANDLED_A_SECOND = 8 * MIB
 _JUDGING_SECONDS = 60
 """What a leader gets for each step beyond the members' deadline."""
 _BLOCKS_IN_A_DEADLINE = 4
@@ -90,7 +91,15 @@ def draft_on(settings: TaskSettings, blueprint: Blueprint, rows: Rows, scored_by
         if scored_by == "sites" and schema.own.evaluates:
             raise InputError("privacy.epsilon cannot cover the scores of an own evaluate; remove it, or share rows")
     published = settings.without_paths().changed({"validation": BY_SITES} if scored_by == "sites" else {})
-    return Draft(published, schema, rows, start, label)
+    return Draft(_with_patience(published, start.learner.manifest.moving_bytes), schema, rows, start, label)
+
+
+def _with_patience(settings: TaskSettings, model_bytes: int) -> TaskSettings:
+    """A node that copies, hashes or seals a large model cannot answer meanwhile, above all on a busy machine."""
+    more = model_bytes // _BYTES_HANDLED_A_SECOND
+    if not more or "silence" in settings.step.model_fields_set:
+        return settings
+    return settings.changed({"step.silence": settings.step.silence + more})
 
 
 def _label(settings: TaskSettings, schema: Schema, scored_by: ScoredBy) -> Label:
