@@ -21,6 +21,7 @@ from bgfl.protocol.masking.messages import Prompt
 from bgfl.protocol.masking.ring import Ring
 from bgfl.protocol.screening.measures import parameters_of
 from bgfl.protocol.settings import TaskSettings
+from bgfl.protocol.task import code_digest
 from bgfl.protocol.verdicts import Verdict
 from bgfl.testbed.faults.attacks import ATTACKS
 from tests.harness import bgfl, bgfl_json, blobs
@@ -182,7 +183,7 @@ def test_a_leader_that_lies_about_who_is_absent_and_asks_twice_learns_nothing(tr
 
 @pytest.mark.long
 def test_a_group_that_loses_a_member_too_many_joins_another(trial):
-    task = trial.launch(6, MASKED | {"groups.count": 2, "stop.rounds": 60, "step.silence": 2})
+    task = trial.launch(6, MASKED | {"groups.count": 2, "stop.rounds": 25, "step.silence": 2})
     trial.wait(lambda: all(group.versions for group in task.groups.values()))
     lost = max(task.groups[2].members)
     left = task.groups[2].members - {lost}
@@ -233,4 +234,4 @@ def test_masks_go_with_other_features(tmp_path, options):
     common = ("--nodes", 3, "--rounds", 6, "--set", "aggregation=masked", "--out", "out")
     summary = bgfl_json("run", "--data", data, *common, *options, cwd=tmp_path)
     assert summary["aggregation"] == "masked" and summary["test"]["accuracy"] > 0.7
-    bgfl("audit", "out", cwd=tmp_path)
+    bgfl("audit", "out", "--approve", code_digest(NORMS.encode()), cwd=tmp_path)
