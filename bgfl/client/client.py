@@ -160,10 +160,12 @@ class Client:
         `working` is held while it reads rows or builds the model, and not while it waits for them.
         """
         from bgfl.publisher.planning import Planner
+        from bgfl.publisher.reach import check_reach
 
         if isinstance(task, dict):
             task = TaskSettings.from_user(task, "the task")
         settings = task if isinstance(task, TaskSettings) else read_task_file(Path(task))
+        check_reach(self.chain, self.kubo, settings.selection.participants)
         planner = Planner(lambda: self.signer, self.kubo, note, working or nullcontext())
         rows = settings.validation or BY_SITES if validation is None else validation
         if isinstance(rows, Path | str) and str(rows) == BY_SITES:

@@ -1,10 +1,12 @@
 """Refusing a task whose members could not reach each other, before anything is published."""
 
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from bgfl.chain.client import Chain
 from bgfl.ipfs.kubo import KuboClient
 from bgfl.ipfs.tunnels import peer_id
+from bgfl.net.routes import is_loopback
 from bgfl.protocol.errors import InputError, UnavailableError
 from bgfl.publisher.publishing import invited_nodes
 
@@ -13,9 +15,11 @@ _DIAL_SECONDS = 10
 
 def check_reach(chain: Chain, kubo: KuboClient, participants: Sequence[str]) -> None:
     """Only for real sites, which the connection file lists."""
-    connection, consortium = chain.connection, chain.reader.refresh()
-    invited = invited_nodes(chain, consortium, participants) if connection.swarm else []
-    if invited and not connection.relay and not any(consortium.members[node].endpoint for node in invited):
+    if not (connection := chain.connection).swarm:
+        return
+    invited = invited_nodes(chain, consortium := chain.reader.refresh(), participants)
+    can_lead = connection.relay or is_loopback(urlsplit(connection.rpc).hostname or "")  # once it has started
+    if invited and not can_lead and not any(consortium.members[node].endpoint for node in invited):
         raise InputError(
             "no invited node could lead, since none has an endpoint. Start one that has an open port, or have the "
             "founder run `bgfl consortium host`, whose relay lets sites with no open port lead"

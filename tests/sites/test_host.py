@@ -115,7 +115,7 @@ def test_closed_sites_reach_each_other_through_the_relay_whatever_restarts(hoste
         assert relay.stored_bytes() < 1 << 20
 
         typed(hosted.folder / "one", f"join {hosted.invitation}")
-        chain = hosted.client("one").chain
+        chain = (client := hosted.client("one")).chain
         check_reach(chain, here, ())
         with Kubo(hosted.folder / "own") as own, pytest.raises(InputError, match="on no member's card"):
             check_reach(chain, KuboClient(own.url), ())
@@ -125,9 +125,9 @@ def test_closed_sites_reach_each_other_through_the_relay_whatever_restarts(hoste
         chain.connection = connection.model_copy(update={"relay": dead})
         with pytest.raises(UnavailableError, match="cannot reach the relay"):
             check_reach(chain, here, ())
-        chain.connection = connection.model_copy(update={"relay": None})
+        chain.connection = connection.model_copy(update={"relay": None, "rpc": "https://chain.example.org"})
         with pytest.raises(InputError, match="no invited node could lead"):
-            check_reach(chain, here, ())
+            client.publish({})
 
         typed(hosted.home, "consortium revoke two")
         eventually(lambda: not echoes())

@@ -146,9 +146,6 @@ def prune(
 
 
 def _open(client: Client, settings: TaskSettings, validation: Path | None) -> int:
-    from bgfl.publisher.reach import check_reach
-
-    check_reach(client.chain, client.kubo, settings.selection.participants)
     draft = client.draft(settings, validation, note)
     number = client.open(draft)
     if draft.start.code and client.connection.swarm:
