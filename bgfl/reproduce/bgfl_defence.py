@@ -1,12 +1,16 @@
 """The default settings against attackers among 20 nodes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bgfl.chain.state import Submission, Vote
+from bgfl.leader.voting import Voter
 from bgfl.reproduce.bgfl_runs import mnist, occupancy
 from bgfl.reproduce.study import Study, mean_score
 from bgfl.testbed.dividing import Division
+from bgfl.testbed.nodes import NodePlan
 from bgfl.testbed.run.running import Scenario
 from bgfl.testbed.run.summary import RunSummary
 
@@ -49,7 +53,11 @@ def _defence(
         return [
             study.run(
                 f"{title}, {changes.get('strategy', kind)}, {attack or 'clean'}, seed {seed}",
-                Scenario(divide({"seed": seed, "stop.rounds": rounds, **changes}), [attack] if attack else []),
+                Scenario(
+                    divide({"seed": seed, "stop.rounds": rounds, **changes}),
+                    [attack] if attack else [],
+                    adjustments=[_unwatchful],
+                ),
             )
             for seed in study.seeds
         ]
@@ -67,6 +75,17 @@ def _defence(
         "the honest nodes alone. Credits are the extremes over all seeds, and the last column counts the seeds in "
         "which every attacker ended below every honest node.",
     )
+
+
+class _Unwatchful(Voter):
+    """These attackers lead and vote correctly, so checking what a committee accepted would only take time."""
+
+    def objection_to(self, accepted: Submission) -> Vote | None:
+        return None
+
+
+def _unwatchful(index: int, plan: NodePlan) -> NodePlan:
+    return replace(plan, parts=replace(plan.parts, voter=_Unwatchful))
 
 
 def _row(attack: str, runs: list[RunSummary], baseline: float | None) -> tuple[str | float | None, ...]:

@@ -17,6 +17,7 @@ ALIGNED = 1000
 """The travel of an update that points exactly the way that the model has come."""
 _SAMPLE, _MOST_MOVED = 1 << 16, 1 << 13
 _BLOCK = 1 << 16
+_REACH_BITS = 20
 
 
 def size_of(tensors: Iterable[Array]) -> int:
@@ -87,5 +88,8 @@ class Course:
 
     @cached_property
     def _reach(self) -> float:
-        norm = math.sqrt(self._stride * math.fsum(np.square(self._moved).tolist()))
-        return norm and self.along(self._moved) / norm
+        """How far the model itself has gone along it, over its norm. Integers add up alike in any order."""
+        _, exponent = math.frexp(np.abs(self._moved).max(initial=0))
+        moved = np.ldexp(self._moved, _REACH_BITS - exponent).astype(np.int64)
+        norm = math.sqrt(self._stride * int(moved @ moved))
+        return norm and int(moved[self._picked] @ self.signs) / norm
