@@ -21,7 +21,8 @@ standard error, and all commands have the same [exit codes](running.md#exit-code
 
 ## Shared options and arguments
 
-Each command's entry names those that it takes.
+Each command's entry names those that it takes. Defaults are in brackets, and some options
+[have a variable](publishing.md#choosing-the-consortium).
 """
 
 
@@ -69,12 +70,7 @@ def _spelling(parameter: Any) -> str:
 
 def _line(parameter: Any) -> str:
     default = parameter.opts[0] if parameter.default is True else parameter.default
-    sentences = [
-        parameter.help,
-        default and f"By default `{default}`.",
-        parameter.envvar and f"`{parameter.envvar}` sets it too.",
-    ]
-    return f"- `{_spelling(parameter)}`: {' '.join(filter(None, sentences))}"
+    return f"- `{_spelling(parameter)}`{f' (`{default}`)' if default else ''}: {parameter.help}"
 
 
 if __name__ == "__main__":
