@@ -195,8 +195,7 @@ class StepInbox:
         return task.is_masked and all(seat.number in turn.members for seat in list(task.seats.values()) if seat.group)
 
     def _is_alive(self, seat: int) -> bool:
-        silent_for = time.monotonic() - self._heard.get(seat, -math.inf)
-        return seat == self._session.seat.number or silent_for < self._settings.silence
+        return time.monotonic() - self._heard.get(seat, -math.inf) < self._settings.silence
 
     def _pause(self) -> None:
         """Time in which this process stood still is no silence of its members'."""

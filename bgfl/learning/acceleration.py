@@ -33,22 +33,23 @@ class Start(NamedTuple):
 
 
 class Acceleration:
-    """For one node. Each `start` is followed by its `finish`. After a restart or a move it begins afresh."""
+    """For one node. Each `start` is followed by its `finish`. After a restart, a move or an undoing it starts anew."""
 
     def __init__(self, manifest: Manifest, *, corrects: bool) -> None:
         self._manifest, self._corrects = manifest, corrects
         self._names = [name for name, spec in manifest.moving.items() if spec.role == "parameter"]
         self._last: tuple[StepId, Tensors] | None = None
-        self._momentum = 0.0
+        self._momentum, self._undoings = 0.0, 0
         self._sample: Array | None = None
         self._movement: Tensors = {}
         self._correction: Tensors = {}
         self._own: Tensors = {}
 
-    def start(self, base: Tensors, place: StepId, groups: int) -> Start:
+    def start(self, base: Tensors, place: StepId, groups: int, undoings: int = 0) -> Start:
+        """`undoings` counts the disputes that were won. What an undone version taught must not outlive it."""
         last, self._last, self._movement = self._last, (place, base), {}
-        if last is None or last[0].group != place.group:
-            self._sample, self._correction = None, {}
+        if last is None or last[0].group != place.group or undoings != self._undoings:
+            self._sample, self._correction, self._undoings = None, {}, undoings
         elif place.base > last[0].base and (turns := place.turn - last[0].turn) > 0:
             self._movement = {name: np.asarray((base[name] - last[1][name]) / turns) for name in self._names}
         if not self._movement:

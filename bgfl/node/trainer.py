@@ -35,8 +35,10 @@ class LocalTrainer:
         learner, number = self.learner, round_of(self.session)
         if self._private:
             return change_between(learner.manifest, base, self._private(base, number))
-        acceleration, groups = self._acceleration, sum(group.live for group in self.session.task.groups.values())
-        start, correction = acceleration.start(base, place, max(1, groups)) if acceleration else (base, None)
+        acceleration, task = self._acceleration, self.session.task
+        groups = max(1, sum(group.live for group in task.groups.values()))
+        undoings = sum(bool(dispute.undone) for dispute in task.disputes)
+        start, correction = acceleration.start(base, place, groups, undoings) if acceleration else (base, None)
         trained = learner.train_in_place(start, self.rows, step_seed(self.session, place), number, correction)
         change = change_between(learner.manifest, start, trained)
         learner.check_converging(start, trained, self.rows)

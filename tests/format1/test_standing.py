@@ -99,7 +99,9 @@ def test_a_consortium_opens_and_then_upgrades_with_every_task_and_finishes_a_new
         assert_lists_as_it_did(client, answers)
         assert [node.reputation for node in client.nodes()] == [node["reputation"] for node in answers["nodes"]]
         for name in ("alpha", "beta"):
-            servers.enter_context(running(folder, "node", f"{name}.toml"))
+            site = folder / f"{name}.toml"  # two organisations cannot mask, so they take the changelog's step
+            site.write_text(site.read_text() + "open_updates = true\n")
+            servers.enter_context(running(folder, "node", site.name))
         least = min(node["reputation"] for node in answers["nodes"])
         options = "--set", f"selection.reputation={least}", "--wait", "--json", "--consortium", file
         status = json.loads(said("publish", folder / "task.toml", *options))

@@ -60,3 +60,12 @@ def test_the_built_in_loop_adds_the_whole_correction(kind):
     trained = learner.train_in_place(base, encode(source, schema), 0, 1, correction)
     for name, tensor in base.items():
         np.testing.assert_allclose(trained[name], tensor + correction[name], atol=1e-5)
+
+
+def test_an_undone_version_leaves_no_trace():
+    site, sound = Acceleration(MANIFEST, corrects=True), {"w": np.ones(SIZE)}
+    for turn, base in enumerate([sound, {"w": -100 * sound["w"]}]):
+        site.start(base, StepId(group=1, turn=turn, step=0, base=turn), 1)
+        site.finish({"w": np.ones(SIZE)})
+    start, correction = site.start(sound, StepId(group=1, turn=2, step=0, base=2), 1, undoings=1)
+    assert correction is None and np.array_equal(start["w"], sound["w"])

@@ -64,7 +64,7 @@ def link_to(endpoint):
         SimpleNamespace(step=SimpleNamespace(silence=30)),
         Scope(chain=1, contract="0x" + "0" * 40, task=1),
     )
-    context = SimpleNamespace(settings=settings, scope=scope, store=SimpleNamespace(size_limit=LIMIT))
+    context = SimpleNamespace(settings=settings, scope=scope, message_limit=LIMIT)
     one, chain = SimpleNamespace(number=1), SimpleNamespace(identity=Identity())
     return HttpLink(SimpleNamespace(context=context, seat=one, task=one, chain=chain), endpoint, unmetered)
 

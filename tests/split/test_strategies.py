@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bgfl.data.preprocessing import encode
+from bgfl.learning.unrolled import Unrolled
 from bgfl.testbed.run.devices import Fleet
 from tests.split.support import Task, distance, examples
 
@@ -30,7 +31,9 @@ MODELS = {
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_each_strategy_gives_the_weights_of_unsplit_training(site, caplog, model):
+def test_each_strategy_gives_the_weights_of_unsplit_training(site, caplog, model, monkeypatch):
+    # The unrolled loop adds in another order, and Adam magnifies that rounding by an amount that depends on the CPU.
+    monkeypatch.setattr(Unrolled, "suits", lambda _: False)
     source, settings = MODELS[model]
     plain = Task(source, **settings)
     unsplit = plain.learner.train(plain.weights, plain.rows, 7)

@@ -25,12 +25,14 @@ _CLEAR_FALL = Fraction(99, 100)
 _TOLERATED_RISE = Fraction(103, 100)
 _CLEAR_RISE = Fraction(11, 10)
 _OUTSIZED_RISE = Fraction(3, 2)
+_UNFIT_RISE = 3
 _WILD_RISE = 10
 _RUINOUS_RISE = 50
 _KEPT_SKILL = Fraction(9, 10)
 _CLEAR_SKILL_DROP = 80
 _MISLEADING_LESSON = -1300
 _SPECIALIST_OWN_GAIN = 300
+_UNFIT_OWN_GAIN = -750
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ class Findings:
     def is_suspect(self) -> bool:
         solo, drop = self.solo, self.solo.base_skill - self.solo.skill
         damages = drop > _CLEAR_SKILL_DROP and solo.lesson - 3 * drop < -CHANCE
-        return damages or solo.lesson < _MISLEADING_LESSON or self._exceeds(_WILD_RISE) or self.is_outsized
+        misleads = damages or solo.lesson < _MISLEADING_LESSON
+        # Where a model gives a loss and no outputs, there is no skill or lesson to go by.
+        fits_nothing = self._exceeds(_UNFIT_RISE) and solo.own_gain < _UNFIT_OWN_GAIN
+        return misleads or fits_nothing or self._exceeds(_WILD_RISE) or self.is_outsized
 
     @property
     def keeps_its_skill(self) -> bool:
