@@ -4,7 +4,7 @@ Suspects are put in a cell of their own where the group is large enough, and eac
 one update. Where a sum fails, its suspects sit out some turns, so that the next sums show who was at fault.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ TOO_FEW = Ruling(
 _WILD = (10 * DOUBLING, 24 * DOUBLING)
 """Of parameters and of buffers. All terms share one scale, so anything larger would cost the others their digits."""
 _FAILED_SHARE = 4
+_WIDE_GAP = 3
+"""A gap is wide if it takes a third of the scores' whole range."""
 _LONGEST_OUT = 256
 
 
@@ -76,11 +78,21 @@ def cells_for(turn: Turn, looks: Mapping[int, Look]) -> tuple[Cell, ...]:
     """The doubtful cell is filled up with the next worst, or the sound one with the best suspects."""
     ranked = sorted(looks, key=lambda seat: (not looks[seat].is_suspect, looks[seat].score, seat))
     suspects = sum(look.is_suspect for look in looks.values())
+    doubted = suspects + _lower_camp([looks[seat].score for seat in ranked[suspects:]])
     cuts = [
-        cut for cut in range(len(ranked)) if suspects and can_hide(turn, ranked[:cut]) and can_hide(turn, ranked[cut:])
+        cut for cut in range(len(ranked)) if doubted and can_hide(turn, ranked[:cut]) and can_hide(turn, ranked[cut:])
     ]
-    cut = min(cuts, key=lambda cut: abs(cut - suspects), default=0)
+    cut = min(cuts, key=lambda cut: abs(cut - doubted), default=0)
     return tuple(tuple(sorted(cell)) for cell in (ranked[:cut], ranked[cut:]) if can_hide(turn, cell))
+
+
+def _lower_camp(scores: Sequence[int]) -> int:
+    """How many of these rising scores lie below a wide gap in their lower half.
+
+    Poison that the model has taken in follows its course too, only less well. A sum of its own shows it up.
+    """
+    gap, below = max(((scores[at] - scores[at - 1], at) for at in range(1, len(scores) // 2 + 1)), default=(0, 0))
+    return below if gap and _WIDE_GAP * gap >= scores[-1] - scores[0] else 0
 
 
 def shared_out(
