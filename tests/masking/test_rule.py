@@ -25,6 +25,15 @@ def test_suspects_are_summed_apart_where_both_sums_can_have_three_organisations(
     assert cells(SOUND, BACKWARDS) == ()
 
 
+def test_those_below_a_wide_gap_are_summed_apart_and_an_even_spread_is_not():
+    def travelling(*travels):
+        return cells(*(Look(0, travel) for travel in travels))
+
+    assert travelling(410, 190, 425, 200, 440, 220, 450) == ((2, 4, 6), (1, 3, 5, 7))
+    assert travelling(*range(200, 480, 40)) == ((1, 2, 3, 4, 5, 6, 7),)
+    assert travelling(200, 210, 220, 230, 240, 250, 900) == ((1, 2, 3, 4, 5, 6, 7),)
+
+
 def test_only_a_suspect_loses_credit_for_a_sum_and_only_the_others_gain_any():
     weights, looks = {1: 10, 2: 20, 3: 30}, {1: SOUND, 2: SOUND, 3: BACKWARDS}
     rulings, struck = shared_out(Ruling(verdict=Verdict.HARMFUL, reason="x", weight=0), weights, looks)
