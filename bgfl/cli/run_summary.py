@@ -29,6 +29,8 @@ def show_summary(summary: RunSummary) -> None:
     scores = ", ".join(f"{name} {figure(summary.test[name])}" for name in main_metrics(summary.test))
     say()
     say(f"Finished: {summary.reason}. Version {summary.best_version} of {summary.versions} is the best.")
+    if summary.scored_by == "sites" and summary.best_version != summary.versions:
+        say("Most organisations scored it above the last version, and it gained them the most.")
     say(f"Test     {scores}")
     _show_kinds(summary)
     say(f"Cost     {seconds.total:.1f} s, {gas.per_update:,} gas an update, {size(summary.bytes.wide_area)} sent")

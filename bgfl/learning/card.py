@@ -23,7 +23,7 @@ _CALIBRATED = "Every class counts equally, so a rare class is predicted even whe
 _BALANCED = "Every class counted equally in training, so the probabilities overstate how often a rare class occurs."
 
 _UPDATES = {
-    "masked": "Updates were masked, so only each group's sum was ever opened.",
+    "masked": "Updates were masked, so only sums of three organisations or more were opened.",
     "open": "Updates were open, so whoever holds the task's key can read each site's update.",
 }
 _SCORED_ON = {

@@ -22,12 +22,12 @@ const NAMES_SHOWN = 30;
 const VOTERS_SHOWN = 12;
 const CAUSES_SHOWN = 4;
 const AGGREGATION = {
-  masked: "Yes. Only each group's sum of updates is ever opened",
+  masked: "Yes. Only sums of three organisations or more are opened",
   open: "No. Whoever holds the task's key can read each site's update",
 };
 const CHOSEN = {
   shared: ", with the best validation score",
-  sites: ", chosen by the sites' scores",
+  sites: "; the last is taken unless most organisations score another better",
 };
 const SCORED_ON = {
   shared: "Validation rows that the publisher shared. Voters measured each score",
