@@ -34,6 +34,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w3-pytorch": (W3, Peer("pytorch")),
     "w4-bgfl": (W4, Bgfl()),
     "w4-bgfl-compressed": (W4, Bgfl({"compression": "auto"})),
+    "w4-bgfl-unwaiting": (W4, Bgfl({"step.grace": 0.1})),
     "w4-flower-fedavg": (W4, Peer("flower_grpc")),
     "w4-flower-fedavgm": (W4, Peer("flower_grpc", "FedAvgM", {"server_momentum": 0.6})),
     "w4-flower-fedadam": (W4, Peer("flower_grpc", "FedAdam", {"eta": 0.03, "tau": 0.001, "beta_1": 0.6})),
@@ -54,8 +55,9 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "unsplit-10": (replace(TO_SPLIT, batches=500), _BUILT_IN),
 }
 _CALLS = (
-    *(f"{interface}{call}" for call in ("status", "export", "publish") for interface in ("", "python_", "rest_")),
-    *("audit", "predict", "init"),
+    *(f"{by}{call}" for call in ("status", "export", "publish", "scores") for by in ("", "python_", "rest_")),
+    *(f"{by}{call}" for call in ("predict", "evaluate") for by in ("", "python_")),
+    *("audit", "tune", "stats", "init"),
 )
 
 
@@ -89,7 +91,7 @@ COMPARISONS = (
     *(
         Comparison(f"{ours}, {title} to 97%", figure, ours, f"w4-flower-{strategy}", 1 / 2)
         for title, figure in (("seconds", "seconds"), ("uplink bytes", "uplink_bytes"))
-        for ours in ("w4-bgfl", "w4-bgfl-compressed")
+        for ours in ("w4-bgfl", "w4-bgfl-compressed", "w4-bgfl-unwaiting")
         for strategy in ("fedavg", "fedavgm", "fedadam", "fedprox")
     ),
     # 'Does not grow' is given a tenth for noise; holding eight more updates would add 344 MiB.

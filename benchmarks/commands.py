@@ -22,9 +22,14 @@ done
 timed audit audit "$task"
 timed export export "$task" --out model
 timed predict predict model table.csv
+timed evaluate evaluate model table.csv
+timed tune tune model table.csv --out tuned --rounds 1
 timed init init table.csv --target y
+timed stats stats rows --target y
+unshared=$(bgfl publish testbed/tasks/rows/task.toml --validation sites --set stop.rounds={rounds} --wait)
+timed scores scores "$unshared"
 printf 'dataset = "rows"\\ndata.target = "y"\\nstop.rounds = 1\\n' >brief.toml
-python -m benchmarks.interfaces "$task" >>times
+python -m benchmarks.interfaces "$task" "$unshared" >>times
 timed publish publish brief.toml --validation table.csv
 touch result.json
 """

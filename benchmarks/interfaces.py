@@ -8,7 +8,7 @@ from typing import Any
 
 import urllib3
 
-from bgfl import Client
+from bgfl import Client, TrainedModel
 
 _TIMES = 3
 
@@ -28,7 +28,7 @@ def rest(method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
     return reply
 
 
-def main(task: int) -> None:
+def main(task: int, unshared: int) -> None:
     """Each call from Python has a new client, which reads the whole chain. The median leaves out the imports."""
     files = {"task": ("task.toml", Path("brief.toml").read_bytes())}
     files["validation"] = "table.csv", Path("table.csv").read_bytes()
@@ -37,9 +37,13 @@ def main(task: int) -> None:
         timed("rest_status", lambda: rest("GET", f"/tasks/{task}"))
         timed("python_export", lambda: Client().export(task, "model"))
         timed("rest_export", lambda: rest("GET", f"/tasks/{task}/models/1/download"))
+        timed("python_scores", lambda: Client().scores(unshared))
+        timed("rest_scores", lambda: rest("GET", f"/tasks/{unshared}/scores"))
+        timed("python_predict", lambda: TrainedModel("model").predict("table.csv"))
+        timed("python_evaluate", lambda: TrainedModel("model").evaluate("table.csv"))
     Client().wait(timed("python_publish", lambda: Client().publish("brief.toml", "table.csv")))
     Client().wait(timed("rest_publish", lambda: rest("POST", "/tasks", fields=files)).json()["task"])
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

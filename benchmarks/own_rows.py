@@ -24,7 +24,7 @@ CASES = {
     "occupancy": ("occupancy", "iid", 4),
     "occupancy-by-class": ("occupancy", "dirichlet:0.5", 4),
     "fd001": ("fd001", "iid", 4),
-    "fd001-by-life": ("fd001", "classes:1", 2),
+    "fd001-by-life": ("fd001", "classes:1", 3),
 }
 
 
