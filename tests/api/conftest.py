@@ -1,10 +1,11 @@
 import shutil
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from benchmarks.puppets import Puppets
 from bgfl import Client
+from bgfl.chain.abi import RevertError
 from bgfl.testbed.faults.attacks import ATTACKS
 from tests.api.serving import Served
 from tests.publisher.standing import Standing
@@ -44,7 +45,8 @@ def cancel_leftovers(standing):
     client = standing.client()
     for task in client.tasks():
         if not task.ended:
-            client.cancel(task.task)
+            with suppress(RevertError):  # it may end by itself meanwhile
+                client.cancel(task.task)
 
 
 @pytest.fixture(scope="package")
