@@ -1,5 +1,5 @@
 import shutil
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
@@ -45,8 +45,10 @@ def cancel_leftovers(standing):
     client = standing.client()
     for task in client.tasks():
         if not task.ended:
-            with suppress(RevertError):  # it may end by itself meanwhile
+            try:
                 client.cancel(task.task)
+            except RevertError as error:
+                assert error.name == "AlreadyEnded"  # it may end by itself meanwhile
 
 
 @pytest.fixture(scope="package")
