@@ -9,6 +9,7 @@ from itertools import count
 
 import torch
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 from torch.optim import functional
 
 from bgfl.protocol.learning_settings import TrainingSettings
@@ -28,6 +29,8 @@ def make_step(parameters: list[Tensor], settings: TrainingSettings) -> Step:
         if start:
             pulled = zip(gradients, values, start, strict=True)
             gradients = [gradient.add(now - then, alpha=settings.proximal) for gradient, now, then in pulled]
+        if settings.max_norm and (norm := float(get_total_norm(gradients))) > settings.max_norm:
+            gradients = [gradient * (settings.max_norm / norm) for gradient in gradients]
         move(gradients, settings.learning_rate * min(1, next(numbers) / (settings.warm_up or 1)))
 
     return step

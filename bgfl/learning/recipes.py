@@ -1,8 +1,11 @@
 """Training settings that suit the data, for those that the user left open."""
 
+import numpy as np
+
+from bgfl.data.rows import Rows
 from bgfl.learning.models import is_table_mlp
 from bgfl.protocol.learning_settings import TrainingSettings
-from bgfl.protocol.schema import Blueprint
+from bgfl.protocol.schema import Blueprint, Schema
 
 _FOR_TABLES = {
     "epochs": 4,
@@ -13,6 +16,10 @@ _FOR_TABLES = {
 }
 _DECAY = {"optimizer": "adamw", "weight_decay": 0.5}
 """Adam's own L2 penalty erases whatever a site's rows do not use, such as the classes that it lacks."""
+_FOR_SKEW = {"skewed_rate": 0.05}
+_SKEWED_MAX_NORM = 5.0
+_LACKING_SHARE, _LEAST_MISSED_ROWS = 0.25, 5
+"""With a tenth, a site that was barely above it kept Adam, and swung against those that did not."""
 
 
 def suited_training(blueprint: Blueprint) -> TrainingSettings:
@@ -24,4 +31,30 @@ def suited_training(blueprint: Blueprint) -> TrainingSettings:
     settled = given | ({"min_batches"} if "epochs" in given else set())
     is_adam = training.optimizer == "adam" and given & _DECAY.keys()
     recipe = _FOR_TABLES if is_adam else _FOR_TABLES | _DECAY
+    # With balancing turned off, nobody knows a rare class from one that a site lacks.
+    if blueprint.data_schema.classes and blueprint.data_schema.data.balance and not given & {"learning_rate", *_DECAY}:
+        recipe = recipe | _FOR_SKEW
     return training.model_copy(update={name: value for name, value in recipe.items() if name not in settled})
+
+
+def suited_to_site(blueprint: Blueprint, rows: Rows) -> Blueprint:
+    """Adam takes steps of one length however little there is to learn, and sites that lack classes erase each other's.
+
+    The steps of SGD follow the gradient, so the site whose classes suffer most is heard most.
+    """
+    training = blueprint.training
+    if not (training.skewed_rate and _lacks_classes(blueprint.data_schema, rows)):
+        return blueprint
+    norm = training.max_norm or _SKEWED_MAX_NORM
+    plain = {"optimizer": "sgd", "learning_rate": training.skewed_rate, "weight_decay": 0.0, "max_norm": norm}
+    return blueprint.model_copy(update={"training": training.model_copy(update=plain)})
+
+
+def _lacks_classes(schema: Schema, rows: Rows) -> bool:
+    """A third of them, and by more rows than chance explains."""
+    if not schema.classes or schema.own.trains:
+        return False
+    shares = 1 / np.array(schema.class_weights or [1] * schema.outputs)
+    expected = len(rows) * shares / shares.sum()
+    missed = expected[np.bincount(rows.y, minlength=schema.outputs) < _LACKING_SHARE * expected]
+    return bool(3 * len(missed) >= schema.outputs and missed.sum() >= _LEAST_MISSED_ROWS)

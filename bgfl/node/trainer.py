@@ -8,6 +8,7 @@ from bgfl.data.rows import Rows
 from bgfl.leader.session import TaskSession
 from bgfl.learning.acceleration import Acceleration
 from bgfl.learning.learner import check_finite
+from bgfl.learning.recipes import suited_to_site
 from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import change_between
 from bgfl.protocol.messages import StepId
@@ -29,6 +30,8 @@ class LocalTrainer:
         self.session, self.rows = session, rows
         self.learner = session.context.new_learner()
         self._private = self._private_fit() if session.context.settings.privacy.guarantee else None
+        if not self._private:  # no noise would cover a choice that rests on the rows
+            self.learner.blueprint = suited_to_site(self.learner.blueprint, rows)
         self._acceleration = _acceleration_for(session.context.specification, rows)
 
     def train(self, base: Tensors, place: StepId) -> Tensors:

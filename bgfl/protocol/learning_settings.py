@@ -105,6 +105,10 @@ class TrainingSettings(Record):
     warm_up: int = Field(0, ge=0, description="Batches over which the learning rate rises, in each step.")
     weight_decay: float = Field(0.0, ge=0, description="An L2 penalty; adamw applies it apart from the gradient.")
     proximal: float = Field(0.0, ge=0, description="FedProx's mu, which pulls a node towards the shared model.")
+    max_norm: float = Field(0.0, ge=0, description="A batch's gradient is shortened to this length; 0 is off.")
+    skewed_rate: float = Field(
+        0.0, ge=0, description="A node that lacks a third of the classes trains with sgd at this rate; 0 is off."
+    )
 
     @model_validator(mode="after")
     def _check_momentum(self) -> Self:

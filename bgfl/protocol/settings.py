@@ -128,6 +128,8 @@ class TaskSettings(Record):
         check_cuts(self.split, self.split_cuts)
         if self.split != "off" and self.privacy.guarantee:
             raise ValueError("privacy.epsilon needs split = 'off', since devices cannot train with DP-SGD")
+        if self.split != "off" and self.training.max_norm:
+            raise ValueError("training.max_norm needs split = 'off', since no device sees a whole gradient")
         return self
 
     @model_validator(mode="after")
@@ -177,13 +179,18 @@ class TaskSettings(Record):
     @property
     def suits_acceleration(self) -> bool:
         """Whether each turn moves the model by the plain mean of whole updates, which acceleration takes it to be."""
-        is_plain = self.weighting == "average" and self.step.count == 1 and not (self.momentum or self.packs)
+        is_plain = self.weighting == "average" and self.step.count == 1 and not (self.momentum or self.thins)
         return self.strategy == "bgfl" and is_plain
+
+    @property
+    def thins(self) -> bool:
+        """Whether members send only their largest values."""
+        return self.compression in ("auto", "top-k") or self.compression_keep is not None
 
     @property
     def packs(self) -> bool:
         """Whether updates and groups' results travel in 8 bits."""
-        return self.compression in ("auto", "int8", "top-k") or self.compression_keep is not None
+        return self.compression == "int8" or self.thins
 
     @property
     def skip(self) -> float:
