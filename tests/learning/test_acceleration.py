@@ -10,6 +10,7 @@ from bgfl.learning.learner import Learner
 from bgfl.protocol.learning_settings import DataSettings, TrainingSettings
 from bgfl.protocol.messages import StepId
 from bgfl.protocol.schema import Blueprint
+from bgfl.protocol.settings import TaskSettings
 from bgfl.protocol.tensors import Manifest, TensorSpec
 from tests.harness import blobs
 
@@ -60,6 +61,11 @@ def test_the_built_in_loop_adds_the_whole_correction(kind):
     trained = learner.train_in_place(base, encode(source, schema), 0, 1, correction)
     for name, tensor in base.items():
         np.testing.assert_allclose(trained[name], tensor + correction[name], atol=1e-5)
+
+
+@pytest.mark.parametrize(("compression", "suits"), [("none", True), ("int8", True), ("top-k", False), ("skip", False)])
+def test_only_whole_updates_are_accelerated_by_default(compression, suits):
+    assert TaskSettings(compression=compression).suits_acceleration == suits
 
 
 def test_an_undone_version_leaves_no_trace():
