@@ -1,8 +1,12 @@
+import os
 import signal
 
 import pytest
 from hypothesis import settings
 
+from bgfl.cli.main import BRIEF_SPINNING
+
+os.environ.update(BRIEF_SPINNING)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.

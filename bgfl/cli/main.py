@@ -16,6 +16,9 @@ from bgfl.cli import commands
 from bgfl.cli.output import plain
 from bgfl.protocol.errors import BgflError
 
+BRIEF_SPINNING = {"GOMP_SPINCOUNT": "3000", "OPENBLAS_THREAD_TIMEOUT": "12"}
+"""PyTorch and NumPy each have a pool of threads. Idle, they would spin for milliseconds on the cores of the other."""
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -43,6 +46,8 @@ def _root(
 
 
 def main() -> None:
+    for name, value in BRIEF_SPINNING.items():
+        os.environ.setdefault(name, value)
     # PyTorch's million objects would be searched for garbage again and again on the way in, and once on the way out.
     gc.set_threshold(50_000)
     # Triton takes frozen objects for leaks, and prints each.
