@@ -33,6 +33,7 @@ CELLS: dict[str, tuple[Workload, Callable[[Trial], Figures]]] = {
     "w3-flower": (W3, Peer("flower_simulation")),
     "w3-pytorch": (W3, Peer("pytorch")),
     "w4-bgfl": (W4, Bgfl()),
+    "w4-bgfl-int8": (W4, Bgfl({"compression": "int8"})),
     "w4-bgfl-compressed": (W4, Bgfl({"compression": "auto"})),
     "w4-bgfl-unwaiting": (W4, Bgfl({"step.grace": 0.1})),
     "w4-flower-fedavg": (W4, Peer("flower_grpc")),
@@ -91,7 +92,7 @@ COMPARISONS = (
     *(
         Comparison(f"{ours}, {title} to 97%", figure, ours, f"w4-flower-{strategy}", 1 / 2)
         for title, figure in (("seconds", "seconds"), ("uplink bytes", "uplink_bytes"))
-        for ours in ("w4-bgfl", "w4-bgfl-compressed", "w4-bgfl-unwaiting")
+        for ours in ("w4-bgfl", "w4-bgfl-int8", "w4-bgfl-compressed", "w4-bgfl-unwaiting")
         for strategy in ("fedavg", "fedavgm", "fedadam", "fedprox")
     ),
     # 'Does not grow' is given a tenth for noise; holding eight more updates would add 344 MiB.
