@@ -128,8 +128,9 @@ def test_two_runs_at_once_each_fail_for_their_own_reason(data, tmp_path):
         assert json.loads(output)["status"] == "failed" and reason in json.loads(output)["reason"]
     assert sorted(path.name for path in tmp_path.glob("bgfl-run*")) == ["bgfl-run", "bgfl-run-2"]
     assert not list(tmp_path.glob("*/model.*"))
-    with RunFolder(tmp_path / "bgfl-run").claimed():
-        assert not (tmp_path / "bgfl-run" / "chain").exists(), "a run that learnt nothing may be replaced"
+    for folder in list(tmp_path.glob("bgfl-run*")):
+        with RunFolder(folder).claimed():
+            assert not (folder / "chain").exists(), "a run that learnt nothing may be replaced"
 
 
 def test_a_mistyped_setting_is_refused_with_the_nearest_valid_one(data, tmp_path):

@@ -123,7 +123,7 @@ class _Run:
         self._training_ended = time.monotonic()
         members.wait_until(lambda: task.is_settled(time.time()))
         members.stop()
-        if task.state != State.FINISHED and not task.accepted:
+        if task.state != State.FINISHED and not task.head.number:
             self._folder.mark_fruitless()
         test = self._save_model(task, client) if task.state == State.FINISHED else {}
         gas = client.signer.gas_used(first_block, client.reader.block)
