@@ -93,7 +93,8 @@ def test_the_api_gives_a_task_from_the_host_as_the_contracts_hold_it(compose):
         time.sleep(0.05)
 
     credits = {each["address"]: round(each["credit"] * 1e6) for each in compose.get(f"/tasks/{task}/credits")["items"]}
-    assert len(credits) == 9 and credits == {seat.account: seat.credit for seat in contract.caller.seatsOf(task)}
+    seats = [contract.caller.seatAt(task, number) for number in range(1, 10)]
+    assert len(credits) == 9 and credits == {seat.account: seat.credit for seat in seats}
     models = [(each["cid"], each["digest"]) for each in compose.get(f"/tasks/{task}/models")["items"]]
     accepted = [log.args.model for log in contract.events.Accepted.get_logs({"task": task}, from_block=0)]
     assert len(accepted) >= 3 and models[1:] == [(cid_from_hash(each.cid), each.digest.hex()) for each in accepted]

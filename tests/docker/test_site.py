@@ -7,6 +7,7 @@ import secrets
 import shutil
 import subprocess
 from contextlib import ExitStack
+from ipaddress import ip_network
 
 import docker
 import pytest
@@ -28,7 +29,8 @@ TASK = 'dataset = "machines"\ndata.target = "kind"\nstop.rounds = 2\n'
 
 def test_three_sites_in_containers_join_and_train_with_no_published_port(tmp_path):
     engine, prefix = docker.from_env(), f"bgfl-test-{secrets.token_hex(4)}"
-    address = engine.networks.get("bridge").attrs["IPAM"]["Config"][0]["Gateway"]  # this machine, to containers alone
+    bridge = engine.networks.get("bridge").attrs["IPAM"]["Config"][0]
+    address = bridge.get("Gateway") or str(ip_network(bridge["Subnet"])[1])  # this machine, to containers alone
     _, join, up, doctor = re.findall(r"(?m)^#   (.*)", FILE.read_text())
     (password := tmp_path / "password").write_text("typed")
     environment = os.environ | {"BGFL_USER": f"{OWNER}:{OWNER}", "BGFL_PASSWORD_FILE": str(password)}
