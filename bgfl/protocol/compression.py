@@ -14,7 +14,7 @@ _LEAST_KEPT = 1000
 
 def kept_share(settings: TaskSettings, manifest: Manifest) -> float:
     size = sum(math.prod(manifest.tensors[name].shape) for name in parameters(manifest))
-    usual = max(KEEP, _LEAST_KEPT / max(size, _LEAST_KEPT)) if settings.compression in ("auto", "top-k") else 1.0
+    usual = max(KEEP, _LEAST_KEPT / max(size, _LEAST_KEPT)) if settings.thins else 1.0
     return settings.compression_keep or usual
 
 
