@@ -4,8 +4,9 @@ from playwright.sync_api import expect
 
 from bgfl import Client
 from bgfl.api.report import RunFacts, write_report
+from tests.patience import PATIENCE
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=1000 * PATIENCE)
 PHONE = {"width": 390, "height": 800}
 
 

@@ -5,6 +5,7 @@ import threading
 import urllib3
 
 from bgfl.api.server import ApiServer
+from tests.patience import PATIENCE
 
 TOKEN = "a-token-for-the-tests"
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
@@ -15,7 +16,7 @@ class Served:
         self._server = ApiServer(client, TOKEN, "127.0.0.1", port, names)
         self._thread = threading.Thread(target=self._server.serve_forever)
         self.url = self._server.url
-        self._pool = urllib3.connection_from_url(self.url, maxsize=20, retries=False, timeout=120)
+        self._pool = urllib3.connection_from_url(self.url, maxsize=20, retries=False, timeout=PATIENCE)
 
     def __enter__(self):
         self._thread.start()

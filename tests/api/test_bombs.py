@@ -14,6 +14,7 @@ import urllib3
 from bgfl.protocol.limits import MIB
 from tests.harness import ROOT, command
 from tests.learning.test_odd_files import far_corners, lying_header, one_long_text
+from tests.patience import PATIENCE
 
 
 def rows_120_million(path):
@@ -33,7 +34,7 @@ def test_an_upload_past_the_limit_is_refused_quickly_under_a_memory_cap(standing
 
             def upload(path):
                 fields = {"task": ("task.toml", 'data.target = "y"'), "validation": (path.name, path.read_bytes())}
-                return urllib3.request("POST", f"{url}/v1/tasks", fields=fields, headers=headers, timeout=120)
+                return urllib3.request("POST", f"{url}/v1/tasks", fields=fields, headers=headers, timeout=PATIENCE)
 
             assert upload(standing.validation).status == 400  # it lacks the target, and loads PyTorch
             process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + 256 * MIB,) * 2)

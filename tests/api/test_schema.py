@@ -5,18 +5,23 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from tests.api.serving import AUTHORISED
+from tests.patience import PATIENCE
 
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
 
 
 def fuzz(operation, mode, statuses):
+    def call(case):
+        # Its default of 10 s would time the server, whose first download imports the ONNX converter.
+        statuses.add(case.call_and_validate(headers=AUTHORISED, checks=CHECKS, timeout=PATIENCE).status_code)
+
     @given(operation.as_strategy(generation_mode=mode))
     @settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     def send(case):
-        statuses.add(case.call_and_validate(headers=AUTHORISED, checks=CHECKS).status_code)
+        call(case)
         if "task" in (case.path_parameters or {}):  # random numbers seldom name a task that exists
             case.path_parameters["task"] = 1
-            statuses.add(case.call_and_validate(headers=AUTHORISED, checks=CHECKS).status_code)
+            call(case)
 
     send()
 

@@ -16,12 +16,13 @@ from bgfl.services.invitations import invitation_to
 from bgfl.services.processes import Child
 from bgfl.services.supervising import Supervisor
 from tests.harness import ROOT, command, free_ports
+from tests.patience import PATIENCE
 from tests.sites.tables import write_table
 
 NAMES = ("one", "two", "three")
 
 
-def eventually(is_met, seconds=120):
+def eventually(is_met, seconds=PATIENCE):
     give_up = time.monotonic() + seconds
     while not (found := is_met()):
         assert time.monotonic() < give_up

@@ -17,6 +17,7 @@ from bgfl.node.parts import NodeParts
 from bgfl.protocol.envelope import TaskKey, unseal
 from bgfl.protocol.errors import BgflError, ProtocolError
 from bgfl.protocol.messages import SignedTicket, Ticket
+from tests.patience import PATIENCE
 from tests.system.test_task_life import PATIENT, Gated
 
 HUGE = 10**12
@@ -39,7 +40,7 @@ def test_an_endpoint_refuses_bad_messages_before_it_reads_their_bodies(trial, tm
     def status_without_a_body(header):
         """The request promises a terabyte and sends none of it, so an answer shows that none was awaited."""
         parts = urlsplit(url)
-        with socket.create_connection((parts.hostname, parts.port), timeout=60) as line:
+        with socket.create_connection((parts.hostname, parts.port), timeout=PATIENCE) as line:
             head = (
                 f"POST {parts.path}/update HTTP/1.1\r\nHost: x\r\nContent-Length: {HUGE}\r\n{TICKET}: {header}\r\n\r\n"
             )

@@ -21,6 +21,7 @@ from eth_hash.auto import keccak
 
 from bgfl.keys.identity import Identity
 from bgfl.services import tools
+from tests.patience import PATIENCE
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,7 +38,7 @@ class RefusedError(Exception):
 
 class Rpc:
     def __init__(self, url, **options):
-        self.pool = urllib3.connection_from_url(url, retries=False, timeout=30, **options)
+        self.pool = urllib3.connection_from_url(url, retries=False, timeout=PATIENCE, **options)
 
     def post(self, payload):
         return self.pool.request("POST", "/", json=payload).json()
@@ -83,7 +84,7 @@ def admission(account, admitted=True):
     return bytes.fromhex(account.address[2:].zfill(64)) + int(admitted).to_bytes(32)
 
 
-def assert_all_end(processes, timeout=10):
+def assert_all_end(processes):
     """An orphan counts as ended once it is a zombie: in a container, nothing may be there to reap it."""
     assert processes
     for process in processes:
@@ -91,7 +92,7 @@ def assert_all_end(processes, timeout=10):
             for attempt in itertools.count():
                 if process.status() == psutil.STATUS_ZOMBIE:
                     break
-                assert attempt < timeout * 100, f"{process.cmdline()} is still running"
+                assert attempt < PATIENCE * 100, f"{process.cmdline()} is still running"
                 with contextlib.suppress(psutil.TimeoutExpired):
                     process.wait(0.01)
 
@@ -124,7 +125,7 @@ def isolated(test):
         for tool in "anvil", "ipfs":  # nothing can be installed from inside
             tools.find(tool)
         command = [*unshare, sys.executable, "-m", __name__, inspect.getfile(test), test.__name__, tmp_path]
-        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+        result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=PATIENCE)
         assert result.returncode == 0, result.stderr
 
     return run

@@ -14,6 +14,7 @@ import urllib3
 from bgfl.protocol.errors import BgflError, UnavailableError
 from bgfl.services.gateway import LocalChain
 from bgfl.services.sequencer import errors, journal, snapshots
+from tests.patience import PATIENCE
 from tests.testbed.support import ADMIN, MEMBER, OUTSIDER, RefusedError, Rpc, found_consortium, isolated
 
 NOTE = b"n" * 64  # makes the registry log the block's time
@@ -52,7 +53,7 @@ def test_every_acknowledged_transaction_survives_sigkill_under_load(tmp_path, bl
                     pool.submit(send_until_killed, ADMIN, "eth_sendRawTransaction", hashes),
                     pool.submit(send_until_killed, MEMBER, "eth_sendRawTransactionSync", receipts),
                 ]
-                kept_up = all(acknowledged.acquire(timeout=30) for _ in range(count))
+                kept_up = all(acknowledged.acquire(timeout=PATIENCE) for _ in range(count))
                 os.kill(chain.pid, signal.SIGKILL)
             assert [sender.result() for sender in senders] and kept_up
             chain.start()

@@ -17,6 +17,7 @@ from bgfl.services.certificates import make_self_signed
 from bgfl.services.gateway import LocalChain
 from bgfl.services.sequencer import errors
 from bgfl.services.sequencer.rpc import BATCH_LIMIT, METHODS, REQUEST_LIMIT
+from tests.patience import PATIENCE
 from tests.testbed.support import (
     ADMIN,
     MEMBER,
@@ -64,7 +65,7 @@ def request(method, *params, id=1):
 
 
 def status_of(chain, head):
-    with socket.create_connection(("127.0.0.1", chain.port), timeout=30) as connection:
+    with socket.create_connection(("127.0.0.1", chain.port), timeout=PATIENCE) as connection:
         connection.sendall(head.encode())
         return int(connection.recv(12)[-3:])
 
@@ -197,7 +198,7 @@ def test_beyond_loopback_only_tls_answers_and_anvils_port_never_does(tmp_path):
         (listener,) = anvil.net_connections("inet")
         for host in listener.laddr.ip, "127.0.0.1", address:
             with pytest.raises(OSError, match=r"unreachable|refused"):
-                socket.create_connection((host, listener.laddr.port), timeout=30)
+                socket.create_connection((host, listener.laddr.port), timeout=PATIENCE)
         (ipc,) = (option.removeprefix("--ipc=") for option in anvil.cmdline() if option.startswith("--ipc="))
         with socket.socket(socket.AF_UNIX) as probe, pytest.raises(FileNotFoundError):
             probe.connect(ipc)

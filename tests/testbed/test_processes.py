@@ -58,7 +58,7 @@ def test_no_service_outlives_its_parent_even_when_paused(tmp_path, ending):
     with parent_running(SERVICES, tmp_path) as (parent, started):
         assert {"anvil", "ipfs"} <= {process.name() for process in started}
         parent.send_signal(ending)
-        assert_all_end(started, timeout=30)
+        assert_all_end(started)
 
 
 def test_a_fork_does_not_keep_its_parents_children_alive(tmp_path):
