@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -108,8 +107,6 @@ class Kubo(Service):
 
     def _run(self, repo: Path, *arguments: str) -> Child:
         environment = {
-            # Requests are small and brief, and Go's idle threads would spin on cores that nodes need.
-            "GOMAXPROCS": os.environ.get("GOMAXPROCS") or str(max(1, (os.cpu_count() or 1) // 2)),
             "IPFS_PATH": str(repo),
             "IPFS_TELEMETRY": "off",
             "LIBP2P_FORCE_PNET": "1" if self._swarm_key else "",
