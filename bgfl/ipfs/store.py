@@ -133,10 +133,12 @@ class TaskStore:
             self._models[cid + payload.digest] = weights
         return cid, payload.digest
 
-    def model(self, cid: str, digest: str) -> Tensors:
+    def model_in_memory(self, cid: str, digest: str) -> Tensors | None:
         with self._lock:
-            weights = self._models.get(cid + digest)
-        if weights is None:
+            return self._models.get(cid + digest)
+
+    def model(self, cid: str, digest: str) -> Tensors:
+        if (weights := self.model_in_memory(cid, digest)) is None:
             weights = codecs.decode(self.specification.manifest, self.get(cid, digest))
             with self._lock:
                 self._models[cid + digest] = weights

@@ -65,7 +65,7 @@ class Link(Protocol):
 
     def ping(self) -> None: ...
 
-    def work(self) -> Assignment | None: ...
+    def work(self, *, with_weights: bool = True) -> Assignment | None: ...
 
     def deliver(self, header: SignedHeader, envelope: Data) -> None: ...
 
@@ -82,7 +82,7 @@ class OwnLink:
     def ping(self) -> None:
         self._inbox.hear_from(self._session.seat.number)
 
-    def work(self) -> Assignment | None:
+    def work(self, *, with_weights: bool = True) -> Assignment | None:
         return self._inbox.work_for(self._session.seat.number, hold_seconds(self._session))
 
     def deliver(self, header: SignedHeader, envelope: Data) -> None:
@@ -108,8 +108,8 @@ class HttpLink:
     def ping(self) -> None:
         self._request("ping")
 
-    def work(self) -> Assignment | None:
-        headers, body = self._request("work")
+    def work(self, *, with_weights: bool = True) -> Assignment | None:
+        headers, body = self._request("work" if with_weights else "order")
         if WORK not in headers:
             return None
         return Assignment(

@@ -22,13 +22,15 @@ from bgfl.protocol.envelope import Codec, Payload
 from bgfl.protocol.errors import ProtocolError, UnavailableError
 from bgfl.protocol.formulas import MAX_MARK
 from bgfl.protocol.ledger import Update
+from bgfl.protocol.limits import MIB
 from bgfl.protocol.merging import apply_change
-from bgfl.protocol.messages import SignedHeader, StepId, UpdateHeader, WorkOrder
+from bgfl.protocol.messages import SignedHeader, SignedOrder, StepId, UpdateHeader, WorkOrder
 from bgfl.protocol.tensors import Tensors
 
 log = logging.getLogger(__name__)
 
 _UNDELIVERED = "undelivered"
+_WORTH_A_ROUND_TRIP = MIB
 
 
 @dataclass(frozen=True)
@@ -128,10 +130,24 @@ class GroupMember:
         return Holding(training.result())
 
     def _fetch_work(self, link: Link) -> tuple[WorkOrder, Tensors] | None:
-        """A turn's first step must start from the version that the chain names."""
+        """Whoever voted on a version has made it, and need not download it."""
+        context = self.session.context
+        if context.store.size_limit > _WORTH_A_ROUND_TRIP:
+            if (notice := link.work(with_weights=False)) is None:
+                return None
+            order = self._checked(notice.work)
+            if held := context.store.model_in_memory(context.task.versions[order.place.base].model.cid, order.digest):
+                return order, held
         if (assignment := link.work()) is None:
             return None
-        session, order = self.session, assignment.work.message
+        order, payload = self._checked(assignment.work), context.store.unseal(assignment.sealed_weights)
+        if payload.digest != order.digest:
+            raise ProtocolError("the leader sent other weights than it signed for")
+        return order, codecs.decode(context.manifest, payload)
+
+    def _checked(self, signed: SignedOrder) -> WorkOrder:
+        """A turn's first step must start from the version that the chain names."""
+        session, order = self.session, signed.message
         if (order.place.group, order.place.turn) not in session.task.turns:
             session.chain.reader.refresh()
         turn = session.task.turns.get((order.place.group, order.place.turn))
@@ -141,12 +157,10 @@ class GroupMember:
             or turn.base > session.task.head.number
         ):
             raise ProtocolError("the work is not from the leader of its turn")
-        assignment.work.check(session.context.scope, session.task.seats[turn.leader].account)
-        payload = session.context.store.unseal(assignment.sealed_weights)
-        expected = order.digest if order.place.step else session.task.versions[turn.base].model.digest
-        if payload.digest != expected or order.digest != expected:
+        signed.check(session.context.scope, session.task.seats[turn.leader].account)
+        if not order.place.step and order.digest != session.task.versions[turn.base].model.digest:
             raise ProtocolError("the leader sent other weights than its turn starts from")
-        return order, codecs.decode(session.context.manifest, payload)
+        return order
 
     def _train(self, order: WorkOrder, base: Tensors, result: Future[Outgoing]) -> None:
         session, context = self.session, self.session.context

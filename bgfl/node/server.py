@@ -86,7 +86,8 @@ class Endpoint:
             if prompt := inbox.prompt_for(ticket.seat, hold_seconds(session)):
                 return Answer(HTTPStatus.OK, prompt)
         elif assignment := inbox.work_for(ticket.seat, hold_seconds(session)):
-            return Answer(HTTPStatus.OK, assignment.sealed_weights, {WORK: sealed_text(session, assignment.work)})
+            weights = assignment.sealed_weights if ticket.action == "work" else b""
+            return Answer(HTTPStatus.OK, weights, {WORK: sealed_text(session, assignment.work)})
         return Answer(HTTPStatus.NO_CONTENT)
 
     def _take_update(self, request: Request, ticket: Ticket, session: TaskSession, inbox: StepInbox) -> None:

@@ -14,7 +14,7 @@ from bgfl.protocol.signatures import Signer, signer_of
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Cid = Annotated[str, Field(pattern="^bafybei[a-z2-7]{52}$")]
 Count = Annotated[int, Field(ge=0, lt=2**32)]
-Action = Literal["ping", "work", "update", "talk"]
+Action = Literal["ping", "order", "work", "update", "talk"]
 
 
 class Scope(Record):

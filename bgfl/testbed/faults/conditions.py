@@ -124,9 +124,9 @@ class LineLink(HttpLink):
         self._line.carry()
         super().ping()
 
-    def work(self) -> Assignment | None:
+    def work(self, *, with_weights: bool = True) -> Assignment | None:
         self._line.carry()
-        assignment = super().work()
+        assignment = super().work(with_weights=with_weights)
         self._line.carry(len(assignment.sealed_weights) if assignment else 0)
         return assignment
 
