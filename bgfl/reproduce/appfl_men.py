@@ -24,7 +24,12 @@ TRAINING: Changes = {
 FEDAVG = TRAINING | {"strategy": "fedavg"}
 APPFL = TRAINING | {"step.weighting": "double", "imdus.claims": True, "imdus.reliability": True, "momentum": 0.9}
 COMPRESSED = APPFL | {"compression": "auto"}
-CNN = APPFL | {"model.file": appfl_men_cnn.__file__, "training.schedule": "cosine", "momentum": 0.7, "stop.rounds": 60}
+CNN = APPFL | {
+    "model.file": appfl_men_cnn.__file__,
+    "training.schedule": "cosine",
+    "momentum": 0.85,
+    "stop.rounds": 120,
+}
 PRIVATE = FEDAVG | {"privacy.epsilon": 8, "training.batch_size": 128, "training.learning_rate": 1, "stop.rounds": 20}
 UNWAITING = APPFL | {"step.quorum": 0.6, "step.grace": 0.1}
 WATCHFUL = APPFL | {"step.silence": 0.5}
