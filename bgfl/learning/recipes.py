@@ -16,24 +16,24 @@ _FOR_TABLES = {
 }
 _DECAY = {"optimizer": "adamw", "weight_decay": 0.5}
 """Adam's own L2 penalty erases whatever a site's rows do not use, such as the classes that it lacks."""
-_FOR_SKEW = {"skewed_rate": 0.05}
+_SKEWED_RATE, _SKEWED_RATE_ON_TABLES = 0.1, 0.05
 _SKEWED_MAX_NORM = 5.0
 _LACKING_SHARE, _LEAST_MISSED_ROWS = 0.25, 5
 """With a tenth, a site that was barely above it kept Adam, and swung against those that did not."""
 
 
 def suited_training(blueprint: Blueprint) -> TrainingSettings:
-    """The built-in mlp on a table has a recipe of its own, made for Adam."""
-    training = blueprint.training
+    """For a built-in network. The mlp on a table has a recipe of its own, made for Adam."""
+    training, schema, is_table = blueprint.training, blueprint.data_schema, is_table_mlp(blueprint)
     given = training.model_fields_set
-    if not is_table_mlp(blueprint) or training.optimizer == "sgd":
+    if training.optimizer == "sgd":
         return training
     settled = given | ({"min_batches"} if "epochs" in given else set())
     is_adam = training.optimizer == "adam" and given & _DECAY.keys()
-    recipe = _FOR_TABLES if is_adam else _FOR_TABLES | _DECAY
-    # With balancing turned off, nobody knows a rare class from one that a site lacks.
-    if blueprint.data_schema.classes and blueprint.data_schema.data.balance and not given & {"learning_rate", *_DECAY}:
-        recipe = recipe | _FOR_SKEW
+    recipe = {} if not is_table else _FOR_TABLES if is_adam else _FOR_TABLES | _DECAY
+    # With balancing turned off, nobody knows a rare class from one that a site lacks. SGD's rate needs scaled inputs.
+    if schema.classes and schema.data.balance and schema.data.scale and not given & {"learning_rate", *_DECAY}:
+        recipe = recipe | {"skewed_rate": _SKEWED_RATE_ON_TABLES if is_table else _SKEWED_RATE}
     return training.model_copy(update={name: value for name, value in recipe.items() if name not in settled})
 
 

@@ -52,10 +52,18 @@ def test_only_a_site_that_lacks_classes_beyond_chance_leaves_adam(site, pooled, 
         {"training.learning_rate": 0.01},
         {"training.skewed_rate": 0},
         {"data.balance": False},
+        {"data.scale": False},
     ],
 )
-def test_a_users_own_choice_holds_at_every_site(changes):
-    assert optimizer_at([100, 0], [100, 100], changes) == "adamw"
+@pytest.mark.parametrize("kind", ["mlp", "cnn1d"])
+def test_a_users_own_choice_holds_at_every_site(changes, kind):
+    assert optimizer_at([100, 0], [100, 100], changes | {"model.kind": kind}) in ("adam", "adamw")
+
+
+@pytest.mark.parametrize("kind", ["cnn1d", "cnn2d", "lstm"])
+def test_every_built_in_network_leaves_adam_where_classes_are_lacking(kind):
+    optimizers = [optimizer_at(site, [100, 100], {"model.kind": kind}) for site in ([50, 50], [100, 0])]
+    assert optimizers == ["adam", "sgd"]
 
 
 @pytest.mark.parametrize(("max_norm", "moved"), [(0, [3, 4]), (10, [3, 4]), (1, [0.6, 0.8])])

@@ -90,10 +90,18 @@ def test_each_threshold_lies_where_the_docs_say(finding, others, field, holds_at
 
 
 @pytest.mark.parametrize(
-    ("size", "loss", "verdict"), [(201, 750_001, HARMFUL), (200, 750_001, NEUTRAL), (900, 750_000, NEUTRAL)]
+    ("size", "loss", "skill", "ruling"),
+    [
+        (200, 1_500_001, 1800, (NEUTRAL, WEIGHT)),
+        (900, 750_000, 1800, (NEUTRAL, WEIGHT)),
+        (201, 750_001, 1800, (NEUTRAL, 0)),
+        (201, 1_500_000, 1800, (NEUTRAL, 0)),
+        (201, 1_500_001, 1800, (HARMFUL, 0)),
+        (201, 750_001, 1620, (HARMFUL, 0)),
+    ],
 )
-def test_size_counts_against_an_update_only_together_with_a_clear_rise_in_loss(size, loss, verdict):
-    assert Script((IDLE._replace(loss=loss), 0), sizes={1: size}).rulings(earlier={2: 0})[0][0] == verdict
+def test_size_costs_weight_with_a_clear_rise_in_loss_and_credit_only_if_the_model_is_wrecked(size, loss, skill, ruling):
+    assert Script((IDLE._replace(loss=loss, skill=skill), 0), sizes={1: size}).rulings(earlier={2: 0}) == [ruling]
 
 
 def test_sites_that_each_hold_one_class_are_kept_although_each_alone_does_harm():

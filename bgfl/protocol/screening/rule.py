@@ -67,14 +67,18 @@ class Findings:
 
     @property
     def keeps_its_skill(self) -> bool:
-        """Overfitting can multiply an honest site's loss, but its outputs still follow the targets."""
-        return self.solo.skill > _KEPT_SKILL * abs(self.solo.base_skill) and not (self.is_outsized or self.is_ruinous)
+        """Overfitting can multiply an honest site's loss, but its outputs still follow the targets.
+
+        It may be outsized too: near the end, the steps of sites that train with SGD shrink, and Adam's do not.
+        """
+        is_wrecked = self.is_ruinous or (self.is_outsized and self._exceeds(_OUTSIZED_RISE))
+        return self.solo.skill > _KEPT_SKILL * abs(self.solo.base_skill) and not is_wrecked
 
     @property
     def is_ruinous(self) -> bool:
         return self._exceeds(_RUINOUS_RISE)
 
-    def _exceeds(self, factor: int) -> bool:
+    def _exceeds(self, factor: int | Fraction) -> bool:
         """A model that knows nothing has a loss near 1, so a lower base would make honest forgetting look wild."""
         return self.solo.loss > factor * max(self.solo.base_loss, ONE)
 
