@@ -80,7 +80,7 @@ class ApiServer(uvicorn.Server):
 
 def _app(service: ApiState, names: Collection[str]) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
-    app = FastAPI(title="BGFL", version=version("bgfl"), docs_url=None, redoc_url=None)
+    app = FastAPI(title="BGFL", version=version("bgfl"), docs=None)
     app.state.service = service
     for routes in (read, write, events):
         app.include_router(routes.router, prefix="/v1")
