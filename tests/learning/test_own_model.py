@@ -189,7 +189,7 @@ def test_a_table_gets_its_recipe_only_for_what_the_user_left_open(start, table, 
     assert training(source, training__epochs=1).epochs_for(rows=40) == 1
     assert training(source, training__learning_rate=0.5).learning_rate == 0.5
     assert training(source, training__optimizer="sgd").weight_decay == 0
-    assert training(arrays()) == plain
+    assert training(arrays()) == plain.model_copy(update={"skewed_rate": 0.1})
 
 
 def test_layers_past_the_limit_are_refused_before_they_are_made(start, arrays):

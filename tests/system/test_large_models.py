@@ -38,7 +38,7 @@ class Misdirecting(Leader):
 @pytest.mark.parametrize(("aggregation", "steps"), [("open", 2), ("masked", 1)])
 def test_a_voter_downloads_a_later_step_but_not_the_version_that_it_made(trial, tmp_path, aggregation, steps):
     parts = NodeParts(link=partial(Counting, folder=tmp_path))
-    trial.launch([parts] * 3, LARGE | {"aggregation": aggregation, "step.count": steps})
+    trial.launch([parts] * 3, LARGE | {"aggregation": aggregation, "step.count": steps, "step.quorum": 1})
     assert trial.finish().state == State.FINISHED and trial.task.head.number == 3
 
     def asked(pattern):
